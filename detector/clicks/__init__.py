@@ -1,0 +1,1 @@
+"""A click's fields, where to find them, and how bytes become columns."""

@@ -1,0 +1,39 @@
+"""Clicks as columns: what every source yields and the engine takes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+TIME_FIELDS = ("timestamp", "impression_time")
+TEXT_FIELDS = (
+    "ip",
+    "device_id",
+    "click_id",
+    "user_agent",
+    "publisher_id",
+    "campaign_id",
+    "country",
+    "referrer",
+)
+
+# Times are microseconds since the epoch. An absent or empty value is null.
+FIELDS = pl.Schema(
+    {**dict.fromkeys(TIME_FIELDS, pl.Int64), **dict.fromkeys(TEXT_FIELDS, pl.String), "cost": pl.Float64}
+)
+
+# `rejection` says why a record is no readable click; `skipped` marks an event that the filter passed over.
+# Any other row has a timestamp, and an `ip` or a `device_id`.
+SCHEMA = pl.Schema({**FIELDS, "rejection": pl.String, "skipped": pl.Boolean})
+
+
+@dataclass(frozen=True, slots=True)
+class ClickBatch:
+    """One row per input record, readable or not."""
+
+    frame: pl.DataFrame
+    """Every column of `SCHEMA`, and any others in which the source notes where a record came from."""
+    events: Callable[[NDArray[np.int64]], list[bytes]]
+    """The given readable rows as they were sent, each a JSON object on one line."""

@@ -1,0 +1,96 @@
+"""What the engine says about a batch of clicks."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+# Scores are scaled so that every view and every model draws its line here.
+THRESHOLD = 0.7
+
+
+class Verdict(IntEnum):
+    VALID = 0
+    INVALID = 1
+    SUSPICIOUS = 2
+    REJECTED = 3
+    SKIPPED = 4
+
+
+class Reason(msgspec.Struct, gc=False):
+    """One piece of evidence against a click. Only `entity` ever holds an id; `text` holds none."""
+
+    code: str
+    entity: str
+    """`device:…`, `address:…`, `subnet:…`, `publisher:…`, `campaign:…` or `click:…`."""
+    observed: float
+    typical: float
+    text: str
+
+
+class Incident(msgspec.Struct, gc=False):
+    """The flags charged to one culprit, so far. `culprit` and `start_us` identify it."""
+
+    culprit: str
+    """An entity, written as in `Reason`."""
+    status: Literal["opened", "updated", "closed"]
+    start_us: int
+    end_us: int
+    clicks: int
+    cost: float
+    reasons: dict[str, int]
+    """Clicks by their main reason code."""
+    text: str
+    publishers: dict[str, int]
+    """Clicks by publisher, for the first few publishers involved."""
+
+
+@dataclass(frozen=True, slots=True)
+class Flags:
+    """The flagged clicks of a batch. All members have one item per flagged click, in row order."""
+
+    rows: NDArray[np.int64]
+    reasons: list[list[Reason]]
+    """Strongest first, and never empty."""
+    models: list[str | None]
+    culprits: list[str | None]
+    """Whose incident the click counts toward. An unbillable click counts toward none."""
+
+
+@dataclass(frozen=True, slots=True)
+class Verdicts:
+    """Arrays have one item per row of the batch."""
+
+    verdict: NDArray[np.uint8]
+    score: NDArray[np.float32]
+    """NaN where no model judged the row."""
+    unbillable: NDArray[np.bool_]
+    """Invalid only as a repeat or a double click, which is not fraud."""
+    flags: Flags
+    incidents: list[Incident]
+    """Those opened, updated or closed during the batch, in order."""
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    """The engine at one moment. Counts run from the start of its state, so a replay adds to them."""
+
+    clock_us: int | None
+    clicks: int
+    late_clicks: int
+    warm_up_left: int
+    """Clicks to go until the first model; 0 once there is one, or with the forest off."""
+    model: str | None
+    model_trained_us: int | None
+    """Event time."""
+    retrains: int
+    refused_models: int
+    window_fill: float
+    """From 0 to 1."""
+    state_entries: int
+    state_bytes: int
+    evictions: int
+    open_incidents: int
