@@ -1,7 +1,45 @@
 """Settings for what is published."""
 
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, SecretStr, model_validator
+from pydantic_settings import NoDecode
+
 from detector.settings.section import Section
+
+MIN_KEY_LENGTH = 16
+
+
+def _split(names: Any) -> Any:
+    """`--set` and the environment give a list as `ip,email` or `["ip", "email"]`."""
+    if not isinstance(names, str):
+        return names
+    return [name for part in names.strip("[]").split(",") if (name := part.strip(" \"'"))]
+
+
+Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 
 
 class OutputSettings(Section):
     """What flags and reports show."""
+
+    drop_fields: Names = ()
+    """Fields left out of flags, incidents and reports: a click's (ip) or the event's own (user.email)."""
+    hash_fields: Names = ()
+    """Fields replaced there by a keyed hash, so that equal values can still be matched."""
+    hash_key: SecretStr | None = None
+    """The secret for `hash_fields`, 16 characters or more. Best set as DETECTOR_OUTPUT__HASH_KEY."""
+    currency: str = ""
+    """Shown beside costs in summaries and reports, as in "USD"."""
+
+    @model_validator(mode="after")
+    def _hashing_has_a_key(self) -> Self:
+        if (
+            self.hash_fields
+            and len(self.hash_key.get_secret_value() if self.hash_key else "") < MIN_KEY_LENGTH
+        ):
+            raise ValueError(
+                f"hash_fields needs a secret of {MIN_KEY_LENGTH} characters or more, since a plain hash of "
+                "an address is easily reversed. Set DETECTOR_OUTPUT__HASH_KEY"
+            )
+        return self

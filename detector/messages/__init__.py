@@ -1,0 +1,1 @@
+"""Flags, incidents, totals and metrics as JSON, for every output alike."""

@@ -1,0 +1,46 @@
+"""Exact counts of clicks and cost. Integers add up the same in any order, however batches are cut."""
+
+from enum import IntEnum
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from detector.engine.verdicts import Verdict, Verdicts
+from detector.messages.wire import MICROS
+
+SCORE_BINS = 20
+UNSCORED = SCORE_BINS
+LARGEST_COST = 1e12
+
+
+class Kind(IntEnum):
+    """What a click means for the bill. The four add up to the gross."""
+
+    NET = 0
+    INVALID = 1
+    SUSPICIOUS = 2
+    UNBILLABLE = 3
+
+
+def micros(cost: pl.Expr) -> pl.Expr:
+    """Costs in millionths, wide enough that no sum overflows."""
+    scaled = cost.clip(-LARGEST_COST, LARGEST_COST) * MICROS
+    return scaled.round().cast(pl.Int64, strict=False).fill_null(0).cast(pl.Int128)
+
+
+def billed(frame: pl.DataFrame, verdicts: Verdicts, **extra: NDArray[np.integer]) -> pl.DataFrame:
+    """The readable clicks of a batch: `publisher_id`, `timestamp`, `cost`, `kind`, `score_bin`, `extra`."""
+    kinds = np.where(verdicts.unbillable, np.uint8(Kind.UNBILLABLE), verdicts.verdict)
+    # A score at a bin's edge belongs to the bin below, as one at the threshold is not flagged.
+    bins = np.ceil(verdicts.score * np.float32(SCORE_BINS)).clip(1, SCORE_BINS) - 1
+    clicks = pl.DataFrame(
+        {
+            **{name: frame.get_column(name) for name in ("publisher_id", "timestamp", "cost")},
+            "kind": kinds,
+            "score_bin": np.fmin(bins, UNSCORED).astype(np.uint8),
+            **extra,
+        }
+    )
+    readable = verdicts.verdict < Verdict.REJECTED
+    return clicks if readable.all() else clicks.filter(readable)

@@ -1,0 +1,149 @@
+"""The `flag` message: one flagged click, why it was flagged, and the event as it was sent."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from hashlib import sha256
+from pathlib import PurePath
+from typing import Any
+
+import msgspec
+import numpy as np
+import polars as pl
+from msgspec.structs import replace
+
+from detector.clicks.batch import ClickBatch
+from detector.engine.verdicts import Reason, Verdict, Verdicts
+from detector.messages.privacy import Privacy
+from detector.messages.wire import LONGEST_ID, SCHEMA, Message, clipped, encode, iso_times
+from detector.settings import Settings
+
+_NO_CLICK = msgspec.Raw(b"null")
+_VERDICT_NAMES = [verdict.name.lower() for verdict in Verdict]
+_ID_FIELDS = ("click_id", "publisher_id", "campaign_id", "ip", "device_id")
+_SHORTEST_TEXT = 32
+
+
+class Flag(msgspec.Struct, tag_field="type", tag="flag", gc=False):
+    schema: int
+    flag_id: str
+    click_id: str | None
+    timestamp: str
+    verdict: str
+    unbillable: bool
+    score: float | None
+    model: str | None
+    reasons: list[Reason]
+    culprit: str | None
+    publisher_id: str | None
+    campaign_id: str | None
+    ip: str | None
+    device_id: str | None
+    cost: float | None
+    source: Mapping[str, Any] | None = None
+    shortened: bool = False
+    click: msgspec.Raw = _NO_CLICK
+
+
+class FlagWriter:
+    """Turns verdicts into flags, with the fields that the settings name dropped or hashed."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._privacy = Privacy(settings)
+
+    def write(
+        self,
+        batch: ClickBatch,
+        verdicts: Verdicts,
+        sources: Sequence[Mapping[str, Any]],
+        max_bytes: int | None = None,
+    ) -> list[Message]:
+        """One message per flagged row. One whose key and value exceed `max_bytes` is shortened to fit."""
+        messages = []
+        for flag in self.complete(batch, verdicts, sources):
+            message = _message(flag)
+            if max_bytes is not None and _size(message) > max_bytes:
+                message = _shortened(flag, max_bytes)
+            messages.append(message)
+        return messages
+
+    def complete(
+        self, batch: ClickBatch, verdicts: Verdicts, sources: Sequence[Mapping[str, Any]]
+    ) -> list[Flag]:
+        """The flags of a batch. `sources` says where each flagged row came from."""
+        rows = verdicts.flags.rows
+        if not len(rows):
+            return []
+        clicks = batch.frame[rows]
+        flags = self._describe(clicks, verdicts)
+        events = self._privacy.events(batch.events(rows), clicks)
+        for flag, source, event in zip(flags, sources, events, strict=True):
+            # The id is made from the event as published, so it cannot be used to guess a hidden field.
+            flag.flag_id = sha256(_position(source) + event).hexdigest()[:32]
+            flag.source = source
+            flag.click = msgspec.Raw(event)
+        return flags
+
+    def describe(self, frame: pl.DataFrame, verdicts: Verdicts) -> list[Flag]:
+        """The flags of a batch without id, source or event, which a summary has no use for."""
+        rows = verdicts.flags.rows
+        return self._describe(frame[rows], verdicts) if len(rows) else []
+
+    def _describe(self, clicks: pl.DataFrame, verdicts: Verdicts) -> list[Flag]:
+        rows = verdicts.flags.rows
+        click_ids, *others = self._privacy.columns(clicks, (*_ID_FIELDS, "cost"))
+        scores = verdicts.score[rows].astype(np.float64).round(4).tolist()
+        reasons, culprits = verdicts.flags.reasons, verdicts.flags.culprits
+        if self._privacy.hides_anything:
+            hide = self._privacy.entity
+            reasons = [[replace(each, entity=hide(each.entity)) for each in some] for some in reasons]
+            culprits = [culprit and hide(culprit) for culprit in culprits]
+        return list(
+            map(
+                Flag,
+                [SCHEMA] * len(rows),
+                [""] * len(rows),
+                click_ids,
+                iso_times(clicks["timestamp"].to_numpy()),
+                [_VERDICT_NAMES[verdict] for verdict in verdicts.verdict[rows].tolist()],
+                verdicts.unbillable[rows].tolist(),
+                [score if score == score else None for score in scores],
+                verdicts.flags.models,
+                reasons,
+                culprits,
+                *others,
+            )
+        )
+
+
+def _position(source: Mapping[str, Any]) -> bytes:
+    """A file's record is the same one wherever the file lies, and whatever is scanned with it."""
+    if "file" in source:
+        return encode((_file_name(source["file"]), source["line"]))
+    return encode(source)
+
+
+@lru_cache(maxsize=256)
+def _file_name(path: str) -> str:
+    return PurePath(path).name
+
+
+def _message(flag: Flag) -> Message:
+    return (clipped(flag.publisher_id).encode() if flag.publisher_id else None, encode(flag))
+
+
+def _size(message: Message) -> int:
+    return len(message[0] or b"") + len(message[1])
+
+
+def _shortened(flag: Flag, max_bytes: int) -> Message:
+    """Give up the event first, since `source` points to it; then long ids; then all reasons but one."""
+    flag = replace(flag, click=_NO_CLICK, shortened=True)
+    for length, reasons in ((LONGEST_ID, flag.reasons), (_SHORTEST_TEXT, flag.reasons[:1])):
+        ids = {
+            name: clipped(text, length) for name in (*_ID_FIELDS, "culprit") if (text := getattr(flag, name))
+        }
+        reasons = [replace(reason, entity=clipped(reason.entity, length)) for reason in reasons]
+        message = _message(replace(flag, reasons=reasons, **ids))
+        if _size(message) <= max_bytes:
+            break
+    return message
