@@ -1,0 +1,1 @@
+"""Results for people: terminal summaries, the HTML report, and grading against labels."""
