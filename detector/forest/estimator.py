@@ -1,0 +1,248 @@
+"""The forest as users meet it, with scikit-learn's conventions."""
+
+import os
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detector.errors import UsageError
+from detector.forest import columns, growing, storage
+from detector.forest.options import Options
+from detector.forest.rows import Rows, as_rows, column_names, refuse_non_finite
+from detector.forest.scoring import Scorer
+from detector.forest.threads import in_shares
+from detector.forest.threshold import two_means
+from detector.forest.trees import Trees
+
+_DRAWS_WORTH_A_THREAD = 12_800
+_VALUES_CHECKED_WHOLE = 1_000_000
+_SMALLEST_SPLIT_BY_MASS = 5
+
+
+class NotFittedError(UsageError, AttributeError):
+    """The forest was used before `fit`."""
+
+
+class IsolationForest(Options):
+    """Finds anomalies by how few random cuts isolate them (Liu, Ting and Zhou, 2008).
+
+    >>> X = np.random.default_rng(0).normal(size=(1000, 2))
+    >>> forest = IsolationForest(random_state=0).fit(X)
+    >>> forest.predict([[0, 0], [5, 5]]).tolist()
+    [1, -1]
+
+    Parameters
+    ----------
+    n_estimators
+        The number of trees.
+    max_samples
+        The rows that each tree grows on: a number, a fraction, or "auto" for 256. Never more than there are.
+    contamination
+        Where `predict` draws its line: "auto" at a score of 0.5, a fraction so that this share of the
+        training rows lies beyond it, or "two_means" midway between the two centres of the training scores.
+    max_features
+        The columns that each tree may cut: a number or a fraction.
+    feature_choice
+        How a tree gets those columns: at "random", or by the highest "kurtosis" in its sample.
+    scoring
+        "path_length", or "relative_mass" for anomalies that are sparse only beside their neighbours.
+    normal_label
+        When set, `fit(X, y)` learns only from the rows whose `y` equals it.
+    cut_range
+        (low, high): cuts fall anywhere in this range or the data's, so that scores keep rising beyond the
+        training data. Both are numbers, or both hold a number for each column.
+    cut_margin
+        The same, with each column's range widened on both sides by this multiple of itself.
+    random_state
+        A seed gives the same forest whatever `n_jobs` is.
+    n_jobs
+        Threads for fitting and scoring. None is one; -1 is one for each core.
+
+    Attributes
+    ----------
+    offset_
+        `decision_function` is `score_samples` minus this.
+    centres_
+        The low and the high centre of the training rows' `anomaly_score` where 2-means was used, else None.
+    max_samples_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+    """
+
+    offset_: float
+    centres_: tuple[float, float] | None
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Grow the trees. `y` is ignored unless `normal_label` is set."""
+        rows = as_rows(X)
+        if not rows.size:
+            raise UsageError(f"X needs at least one row and one column, but its shape is {rows.shape}")
+        self._check_options(rows.shape[1])
+        if self._checks_all_of(rows) and not np.isfinite(rows).all():
+            refuse_non_finite(rows)
+        if self.normal_label is not None:
+            rows = self._normal_rows(rows, y)
+        scorer = Scorer(self._grow(rows), rows.shape[1], self.scoring == "relative_mass")
+        self._adopt(scorer, rows.shape[1], column_names(X), *self._threshold(scorer, rows))
+        return self
+
+    def anomaly_score(self, X: Any) -> NDArray[np.float64]:
+        """The paper's s(x), or the relative mass: from 0 to 1, higher being stranger."""
+        rows = self._rows_like_training(X)
+        return self._scorer.score(rows, self.n_jobs)
+
+    def score_samples(self, X: Any) -> NDArray[np.float64]:
+        """The opposite of `anomaly_score`: lower is stranger."""
+        scores = self.anomaly_score(X)
+        return np.negative(scores, out=scores)
+
+    def decision_function(self, X: Any) -> NDArray[np.float64]:
+        """Negative for anomalies."""
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: Any) -> NDArray[np.int64]:
+        """-1 for anomalies and 1 for other rows."""
+        return np.where(self.decision_function(X) < 0, -1, 1)
+
+    def fit_predict(self, X: Any, y: Any = None) -> NDArray[np.int64]:
+        return self.fit(X, y).predict(X)
+
+    def explain(self, X: Any) -> NDArray[np.float64]:
+        """Each column's share in each row's score: X's shape, none negative, each row adding up to 1.
+
+        A column earns what its cuts took off the row's expected path length, less what they added. Where no
+        column earns anything, the row is ordinary, and the columns that the forest cuts share evenly.
+        """
+        rows = self._rows_like_training(X)
+        return self._scorer.explain(rows, self.n_jobs)
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        """The fitted forest as new one-dimensional arrays of numbers."""
+        self._require_fitted()
+        details = storage.Details(
+            options=self.get_params(),
+            width=self.n_features_in_,
+            column_names=self._names,
+            by_relative_mass=self._scorer.by_relative_mass,
+            offset=self.offset_,
+            centres=self.centres_,
+        )
+        return storage.pack(self._scorer.trees, details)
+
+    @classmethod
+    def from_arrays(cls, arrays: storage.Arrays) -> Self:
+        """The forest that `to_arrays` described. It gives the very same scores."""
+        trees, details = storage.unpack(arrays)
+        forest = cls().set_params(**details.options)
+        if isinstance(forest.cut_range, list):
+            forest.cut_range = tuple(forest.cut_range)
+        scorer = Scorer(trees, details.width, details.by_relative_mass)
+        forest._adopt(scorer, details.width, details.column_names, details.offset, details.centres)
+        return forest
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted forest to a file that this and every later release can `load`."""
+        storage.write(Path(path), self.to_arrays())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a saved forest. Nothing in the file is run."""
+        try:
+            return cls.from_arrays(storage.read(Path(path)))
+        except UsageError as error:
+            raise UsageError(f"{path}: {error}") from None
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_scorer")
+
+    def __sklearn_tags__(self) -> Any:
+        # Only scikit-learn calls this, so it is installed.
+        from sklearn.utils import Tags, TargetTags
+
+        return Tags(estimator_type="outlier_detector", target_tags=TargetTags(required=False))
+
+    def _checks_all_of(self, rows: Rows) -> bool:
+        """Checking a large table would cost more than the fit, so there only the values used are checked."""
+        copies_or_scans = self.normal_label, self.cut_range, self.cut_margin
+        return (
+            rows.size <= _VALUES_CHECKED_WHOLE
+            or self.feature_choice == "kurtosis"
+            or any(option is not None for option in copies_or_scans)
+        )
+
+    def _normal_rows(self, rows: Rows, y: Any) -> Rows:
+        labels = np.asarray(y)
+        if labels.shape != (len(rows),):
+            raise UsageError(
+                f"normal_label is set, so fit needs y with one label for each of {len(rows)} rows"
+            )
+        normal = labels == self.normal_label
+        if not normal.any():
+            raise UsageError(f"no label in y equals normal_label={self.normal_label!r}")
+        return as_rows(rows[normal])
+
+    def _grow(self, rows: Rows) -> Trees:
+        row_count, width = rows.shape
+        sample_size, subspace_size = self._sample_size(row_count), self._subspace_size(width)
+        seeds = np.random.default_rng(self.random_state).integers(
+            2**64, size=self.n_estimators, dtype=np.uint64
+        )
+        smallest_split = _SMALLEST_SPLIT_BY_MASS if self.scoring == "relative_mass" else 2
+        box = growing.NO_BOX
+        if self.cut_range is not None or self.cut_margin is not None:
+            box = columns.cut_box(rows, self.cut_range, self.cut_margin)
+
+        def grow_share(share: slice) -> Trees:
+            streams = seeds[share]
+            samples = growing.draw_samples(streams, row_count, sample_size)
+            subspaces = growing.draw_samples(streams, width, subspace_size)
+            return growing.grow(rows, streams, samples, subspaces, box, smallest_split)
+
+        shares = in_shares(grow_share, len(seeds), self.n_jobs, _DRAWS_WORTH_A_THREAD // sample_size)
+        return Trees(*map(np.concatenate, zip(*shares, strict=True)))
+
+    def _threshold(self, scorer: Scorer, rows: Rows) -> tuple[float, tuple[float, float] | None]:
+        """`offset_` and `centres_`. Relative mass has no natural line, so for it "auto" means 2-means."""
+        if self.contamination == "auto" and not scorer.by_relative_mass:
+            return -0.5, None
+        scores = scorer.score(rows, self.n_jobs)
+        if isinstance(self.contamination, str):
+            centres = two_means(scores)
+            return -sum(centres) / 2, centres
+        return float(np.percentile(-scores, 100 * self.contamination)), None
+
+    def _adopt(
+        self,
+        scorer: Scorer,
+        width: int,
+        names: list[str] | None,
+        offset: float,
+        centres: tuple[float, float] | None,
+    ) -> None:
+        self._scorer, self._names = scorer, names
+        self.n_features_in_, self.max_samples_ = width, int(scorer.trees.sizes[0])
+        self.offset_, self.centres_ = offset, centres
+        vars(self).pop("feature_names_in_", None)
+        if names:
+            self.feature_names_in_ = np.array(names, dtype=object)
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError("This IsolationForest is not fitted yet. Call fit first")
+
+    def _rows_like_training(self, X: Any) -> Rows:
+        self._require_fitted()
+        rows = as_rows(X)
+        if rows.shape[1] != self.n_features_in_:
+            raise UsageError(
+                f"X has {rows.shape[1]} features, but IsolationForest is expecting {self.n_features_in_} "
+                "features as input"
+            )
+        if self._names and (names := column_names(X)) and names != self._names:
+            found, wanted = next(pair for pair in zip(names, self._names, strict=True) if pair[0] != pair[1])
+            raise UsageError(
+                f"X has the column {found!r} where fit saw {wanted!r}. "
+                "Select the columns of feature_names_in_, in that order"
+            )
+        return rows
