@@ -9,7 +9,7 @@ from detector.compiled import kernel
 from detector.forest.rows import Rows
 
 _LARGEST = np.finfo(np.float64).max
-_NORMAL_KURTOSIS = 3
+_SMALLEST = np.finfo(np.float64).smallest_normal
 
 
 def cut_box(rows: Rows, cut_range: object, cut_margin: float | None) -> NDArray[np.float64]:
@@ -32,5 +32,36 @@ def _extremes(rows: Rows) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     whole = len(rows) - len(rows) % abreast
     wide = rows[:whole].reshape(-1, abreast * rows.shape[1])
     partial = np.concatenate([wide.min(axis=0), wide.max(axis=0), rows[whole:].ravel()], dtype=np.float64)
-    partial = partial.reshape(-1, rows.shape[1])
-    return partial.min(axis=0), partial.max(axis=0)
+    by_column = partial.reshape(-1, rows.shape[1]).T.copy()
+    return by_column.min(axis=1), by_column.max(axis=1)
+
+
+def by_kurtosis(rows: Rows, samples: NDArray[np.uint64], count: int) -> NDArray[np.uint64]:
+    """For each sample of the rows, the `count` columns whose kurtosis in it is highest."""
+    kurtoses = np.empty((len(samples), rows.shape[1]))
+    for sample, out in zip(samples, kurtoses, strict=True):
+        _kurtoses(rows[sample], np.zeros((5, rows.shape[1])), out)
+    return np.argsort(-kurtoses, axis=1, kind="stable")[:, :count].astype(np.uint64)
+
+
+@kernel
+def _kurtoses(rows: Rows, notes: NDArray[np.float64], out: NDArray[np.float64]) -> None:
+    """Each column's fourth standardised moment, or 0 for a constant one. `notes` arrives zeroed."""
+    count, width = rows.shape
+    reach, scale, mean, second, fourth = notes[0], notes[1], notes[2], notes[3], notes[4]
+    # Halved distances from the first row, scaled to at most 1, so that no power overflows or vanishes.
+    for row in range(count):
+        for column in range(width):
+            distance = rows[row, column] / 2.0 - rows[0, column] / 2.0
+            reach[column] = abs(distance) if abs(distance) > reach[column] else reach[column]
+            mean[column] += distance / count
+    for column in range(width):
+        scale[column] = 1 / reach[column] if reach[column] > _SMALLEST else 0.0
+    for row in range(count):
+        for column in range(width):
+            distance = rows[row, column] / 2.0 - rows[0, column] / 2.0
+            square = ((distance - mean[column]) * scale[column]) ** 2
+            second[column] += square
+            fourth[column] += square * square
+    for column in range(width):
+        out[column] = count * fourth[column] / second[column] ** 2 if second[column] else 0.0

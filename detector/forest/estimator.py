@@ -196,7 +196,10 @@ class IsolationForest(Options):
         def grow_share(share: slice) -> Trees:
             streams = seeds[share]
             samples = growing.draw_samples(streams, row_count, sample_size)
-            subspaces = growing.draw_samples(streams, width, subspace_size)
+            if self.feature_choice == "kurtosis":
+                subspaces = columns.by_kurtosis(rows, samples, subspace_size)
+            else:
+                subspaces = growing.draw_samples(streams, width, subspace_size)
             return growing.grow(rows, streams, samples, subspaces, box, smallest_split)
 
         shares = in_shares(grow_share, len(seeds), self.n_jobs, _DRAWS_WORTH_A_THREAD // sample_size)

@@ -1,6 +1,7 @@
 """Growing trees. Each has its own random stream, so a seed gives one forest however the work is shared."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from detector.forest.rows import Rows, refuse_non_finite
 from detector.forest.trees import LEAF, Trees, height_limit
 
 NO_BOX = np.empty((0, 2))
+_FLOAT64_EXTRA_BITS = 29
 
 
 def draw_samples(streams: NDArray[np.uint64], population: int, size: int) -> NDArray[np.uint64]:
@@ -38,8 +40,9 @@ def grow(
     trees = Trees(
         np.empty(room, np.int32), np.empty(room), np.empty(room, np.int32), np.empty(count, np.int64)
     )
-    scratch = np.empty((3, most_nodes), np.int64), np.empty(sample_size), np.empty(sample_size, np.uint64)
-    used = _grow(rows, streams, samples, subspaces, box, height, smallest_split, *trees, *scratch)
+    scratch = np.empty((3, most_nodes), np.int64), np.empty(2 * sample_size, np.uint64)
+    table = rows.ravel(), np.uint64(rows.shape[1])
+    used = _grow(*table, streams, samples, subspaces, box, height, smallest_split, *trees, *scratch)
     if used < 0:
         refuse_non_finite(rows)
     return Trees(trees.columns[:used], trees.cuts[:used], trees.sizes[:used], trees.node_counts)
@@ -71,9 +74,28 @@ def _draw_samples(
             taken[samples[tree, i] >> np.uint64(3)] = 0
 
 
+@inlined
+def _cut(low: float, high: float, share: float) -> float:
+    """The point at this share of the way from low to high, above low and at most high.
+
+    Unless the range is too narrow for it, the point moves to the nearest place where rounding to float32
+    steps up. Rows can then be scored in float32, which is faster, with the very same result.
+    """
+    cut = low * (1 - share) + high * share  # high - low could overflow
+    halfway = np.float64(cut).view(np.int64) >> _FLOAT64_EXTRA_BITS << _FLOAT64_EXTRA_BITS
+    halfway |= 1 << (_FLOAT64_EXTRA_BITS - 1)
+    step = np.int64(halfway).view(np.float64)
+    if np.float32(step) < step:
+        step = np.int64(halfway + (1 if cut > 0 else -1)).view(np.float64)
+    if high - low > abs(cut) * 2.0**-20 and low < step <= high:
+        return float(step)
+    return cut if low < cut <= high else high
+
+
 @kernel
 def _grow(
-    rows: Rows,
+    table: NDArray[np.floating[Any]],
+    width: np.uint64,
     streams: NDArray[np.uint64],
     samples: NDArray[np.uint64],
     subspaces: NDArray[np.uint64],
@@ -85,64 +107,63 @@ def _grow(
     sizes: NDArray[np.int32],
     node_counts: NDArray[np.int64],
     notes: NDArray[np.int64],
-    values: NDArray[np.float64],
-    going_right: NDArray[np.uint64],
+    members: NDArray[np.uint64],
 ) -> int:
-    """Returns the number of nodes, or -1 on reading NaN or infinity. Reorders samples and subspaces.
+    """Returns the number of nodes, or -1 on reading NaN or infinity. Reorders the subspaces.
 
-    A node's rows are a run of its tree's sample. Unsigned indexes spare numba's test for negative ones.
+    A node's rows are a run of `members`, as offsets into the flat table. A split copies that run to the other
+    half of `members`, the left rows from its front and the right rows from its back, without a branch.
+    Unsigned indexes spare numba's test for negative ones.
     """
     starts, depths, parents = notes[0], notes[1], notes[2]
+    sample_size, one = samples.shape[1], np.uint64(1)
     root = 0
     for tree in range(len(streams)):
-        starts[0] = depths[0] = 0
-        sizes[root] = samples.shape[1]
+        for i in range(sample_size):
+            members[i] = samples[tree, i] * width
+        starts[0], depths[0], sizes[root] = 0, 0, sample_size
         node, count = 0, 1
         while node < count:
-            start, size = np.uint64(starts[node]), np.uint64(sizes[root + node])
+            start, size = starts[node], sizes[root + node]
+            first, last = np.uint64(start), np.uint64(start + size)
             columns[root + node], cuts[root + node] = LEAF, 0.0
-            untried = subspaces.shape[1] if depths[node] < height and size >= smallest_split else 0
+            untried = subspaces.shape[1] if (depths[node] < height) & (size >= smallest_split) else 0
             column, low, high = np.uint64(0), 0.0, 0.0
             while untried and low >= high:
                 pick = int(_uniform(streams, tree) * untried)
                 untried -= 1
                 column = subspaces[tree, pick]
                 subspaces[tree, pick], subspaces[tree, untried] = subspaces[tree, untried], column
-                low, high, finite = math.inf, -math.inf, True
-                for i in range(size):
-                    value = values[i] = rows[samples[tree, start + np.uint64(i)], column]
-                    low = value if value < low else low
-                    high = value if value > high else high
-                    finite &= value - value == 0
-                if not finite:
-                    return -1
                 if len(box):
-                    low, high = box[column, 0], box[column, 1]
-                    child = node
+                    low, high, child = box[column, 0], box[column, 1], node
                     while child:
-                        parent = root + parents[child]
-                        if columns[parent] == np.int64(column):
-                            if child & 1:
-                                high = cuts[parent] if cuts[parent] < high else high
-                            else:
-                                low = cuts[parent] if cuts[parent] > low else low
+                        bound = cuts[root + parents[child]]
+                        same = columns[root + parents[child]] == np.int64(column)
+                        high = bound if same & (child & 1 == 1) & (bound < high) else high
+                        low = bound if same & (child & 1 == 0) & (bound > low) else low
                         child = parents[child]
+                else:
+                    low, high, poison = math.inf, -math.inf, 0.0
+                    for member in range(first, last):
+                        value = float(table[members[np.uint64(member)] + column])
+                        low = low if low < value else value
+                        high = high if high > value else value
+                        poison += value * 0
+                    if poison != 0:
+                        return -1
             if low < high:
-                share = _uniform(streams, tree)
-                cut = low * (1 - share) + high * share  # high - low could overflow
-                cut = cut if low < cut <= high else high
-                lefts = rights = np.uint64(0)
-                for i in range(size):
-                    row = samples[tree, start + np.uint64(i)]
-                    samples[tree, start + lefts] = going_right[rights] = row
-                    goes_left = np.uint64(values[i] < cut)
-                    lefts += goes_left
-                    rights += np.uint64(1) - goes_left
-                for i in range(rights):
-                    samples[tree, start + lefts + np.uint64(i)] = going_right[i]
+                cut = _cut(low, high, _uniform(streams, tree))
+                target = start + sample_size if start < sample_size else start - sample_size
+                front, back = np.uint64(target), np.uint64(target + size - 1)
+                for member in range(first, last):
+                    row = members[front] = members[back] = members[np.uint64(member)]
+                    goes_left = np.uint64(table[row + column] < cut)
+                    front += goes_left
+                    back += goes_left - one
+                lefts = np.int64(front) - target
                 columns[root + node], cuts[root + node] = column, cut
-                starts[count], starts[count + 1] = start, start + lefts
-                sizes[root + count], sizes[root + count + 1] = lefts, rights
+                starts[count], starts[count + 1] = target, target + lefts
+                sizes[root + count], sizes[root + count + 1] = lefts, size - lefts
                 depths[count] = depths[count + 1] = depths[node] + 1
                 parents[count] = parents[count + 1] = node
                 count += 2

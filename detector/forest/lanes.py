@@ -1,24 +1,27 @@
-"""512-bit values for kernels: one bit for each row of a block.
+"""Vector operations for kernels, which numba lacks. A *lane* is 512 bits: one for each row of a block.
 
-These are LLVM's portable vector operations. It maps each to one AVX-512 instruction, two of AVX2, or four of
-SSE2 or NEON, so no code here names a CPU.
+All are LLVM's portable vector instructions. It maps a lane to one AVX-512 register, two of AVX2, or four of
+SSE2 or NEON, so no code here names a CPU. Arrays are flat and indexes unchecked.
 """
 
 import operator
 from collections.abc import Callable
 from typing import Any, cast
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from detector.compiled import inlined
 
 LANE_BYTES = 64
 FAN_OUT = 16
 """How many keys `count_at_most` compares at once."""
+TILE = 8
+"""The side of the square that `transpose_tile` turns."""
 
 _WORD = ir.IntType(64)
 _VECTOR = ir.VectorType(_WORD, LANE_BYTES // 8)
@@ -42,11 +45,19 @@ def _splat(builder: Any, value: Any, count: int) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(cgutils.int32_t, count)(None))
 
 
+def _pointers(
+    context: Any, builder: Any, kind: Any, array: Any, count: int
+) -> tuple[Any, Callable[..., Any]]:
+    """The type of a vector of `count` of the array's items, and a function from an index to one's address."""
+    data = context.make_array(kind)(context, builder, array).data
+    vector = ir.VectorType(context.get_data_type(kind.dtype), count)
+    return vector, lambda index: builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
+
+
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, points_to: Any) -> Any:
     """Where `array[index]` lies, for a call whose first two arguments are those."""
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    index = context.cast(builder, arguments[1], signature.args[1], types.intp)
-    return builder.bitcast(builder.gep(array.data, [index]), points_to.as_pointer())
+    _, address = _pointers(context, builder, signature.args[0], arguments[0], 1)
+    return builder.bitcast(address(arguments[1]), points_to.as_pointer())
 
 
 def _define(symbol: Callable[..., Any], instruction: str, right_type: Any) -> None:
@@ -88,7 +99,7 @@ def load(typing: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments, _VECTOR), align=1)
 
-    return _LANES(array, index), generate
+    return _LANES(array, types.intp), generate
 
 
 @_operation
@@ -98,7 +109,7 @@ def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[2], _address(context, builder, signature, arguments, _VECTOR), align=1)
 
-    return types.void(array, index, lanes), generate
+    return types.void(array, types.intp, lanes), generate
 
 
 @_operation
@@ -112,7 +123,7 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
         for_reading, second_level, as_data = (cgutils.int32_t(flag) for flag in (0, 2, 1))
         builder.call(function, [address, for_reading, second_level, as_data])
 
-    return types.void(array, index), generate
+    return types.void(array, types.intp), generate
 
 
 @_operation
@@ -125,7 +136,60 @@ def count_at_most(typing: Any, keys: Any, index: Any, value: Any) -> Any:
         bits = builder.bitcast(builder.fcmp_ordered("<=", group, values), ir.IntType(FAN_OUT))
         return builder.ctpop(builder.zext(bits, _WORD))
 
-    return types.int64(keys, index, keys.dtype), generate
+    return types.int64(keys, types.intp, keys.dtype), generate
+
+
+@_operation
+def count_each_at_most(
+    typing: Any, keys: Any, first: Any, last: Any, values: Any, start: Any, out: Any
+) -> Any:
+    """`out[i]` = how many of `keys[first:last]` are at most `values[i]`, for the 64 i from `start` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        (_, key_at), (_, values_at), (counts_type, counts_at) = (
+            _pointers(context, builder, signature.args[i], arguments[i], count)
+            for i, count in ((0, 1), (3, LANE_BYTES), (5, LANE_BYTES))
+        )
+        row = builder.load(values_at(arguments[4]), align=1)
+        counts = cgutils.alloca_once_value(builder, counts_type(None))
+        with cgutils.for_range_slice(builder, arguments[1], arguments[2], _WORD(1)) as (index, _):
+            key = builder.extract_element(builder.load(key_at(index)), _WORD(0))
+            reached = builder.fcmp_ordered("<=", _splat(builder, key, LANE_BYTES), row)
+            builder.store(builder.add(builder.load(counts), builder.zext(reached, counts_type)), counts)
+        builder.store(builder.load(counts), counts_at(arguments[4]), align=1)
+
+    return types.void(keys, types.intp, types.intp, values, types.intp, out), generate
+
+
+@_operation
+def transpose_tile(typing: Any, source: Any, start: Any, step: Any, out: Any, at: Any, out_step: Any) -> Any:
+    """`out[at + j * out_step + i] = source[start + i * step + j]`, for i and j up to 8. Floats may narrow."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def lines(array: int) -> list[Any]:
+            _, address = _pointers(context, builder, signature.args[array], arguments[array], TILE)
+            first, apart = arguments[array + 1 : array + 3]
+            return [address(builder.add(first, builder.mul(apart, _WORD(i)))) for i in range(TILE)]
+
+        out_type, _ = _pointers(context, builder, signature.args[3], arguments[3], TILE)
+        tile = [builder.fptrunc(builder.load(address, align=1), out_type) for address in lines(0)]
+        # Three perfect shuffles of the 64 items swap the two halves of each item's 6-bit index.
+        half, order = TILE // 2, ir.VectorType(cgutils.int32_t, TILE)
+        weaves = [order([first + i // 2 + i % 2 * TILE for i in range(TILE)]) for first in (0, half)]
+        for _ in range(3):
+            tile = [builder.shuffle_vector(tile[i], tile[i + half], by) for i in range(half) for by in weaves]
+        for line, address in zip(tile, lines(3), strict=True):
+            builder.store(line, address, align=1)
+
+    return types.void(source, types.intp, types.intp, out, types.intp, types.intp), generate
+
+
+def aligned_empty(count: int, dtype: DTypeLike) -> NDArray[Any]:
+    """An array that starts on a cache line, so that no lane straddles two."""
+    size = count * np.dtype(dtype).itemsize
+    memory = np.empty(size + LANE_BYTES, np.uint8)
+    start = -memory.__array_interface__["data"][0] % LANE_BYTES
+    return memory[start : start + size].view(dtype)
 
 
 @inlined

@@ -1,47 +1,67 @@
 """Scores and explanations from grown trees."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from detector.compiled import kernel
 from detector.forest import walk
+from detector.forest.blocks import MOST_NODES, TALLEST, BlockTables
 from detector.forest.rows import Rows, refuse_non_finite
 from detector.forest.threads import in_shares
-from detector.forest.trees import LEAF, UNIT, Trees, link, path_lengths, relative_masses
+from detector.forest.trees import LEAF, UNIT, Trees, height_limit, link, path_lengths, relative_masses
 
 _ROWS_WORTH_A_THREAD = 4096
+_TREES_ABREAST = 25
 
 
 class Scorer:
     """Trees, with the tables that score rows on them. Any number of threads may use one at once."""
 
     def __init__(self, trees: Trees, width: int, by_relative_mass: bool) -> None:
-        self.trees = trees
-        self.by_relative_mass = by_relative_mass
+        self.trees, self.width, self.by_relative_mass = trees, width, by_relative_mass
         self._links = links = link(trees)
         self._walked = trees.columns, trees.cuts, links.roots, links.lefts
+        self._height = height_limit(int(trees.sizes[0]))
         worth = (relative_masses if by_relative_mass else path_lengths)(trees, links)
         self._values = (worth * UNIT + 0.5).astype(np.uint32)
+        self._whole = float(UNIT * len(trees.node_counts))
+        fits = (
+            self._height <= TALLEST
+            and max(len(trees.columns), len(trees.node_counts) << self._height >> 3) <= MOST_NODES
+        )
+        self._blocks = BlockTables(trees, links, self._values, width) if fits else None
+        # A block visits every node, however few rows it holds, and a walk takes a step for each level.
+        steps = len(trees.node_counts) * max(self._height, 1)
+        self._most_rows_walked = 2 + len(trees.columns) // steps if self._blocks else math.inf
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copies rebuild the tables, which must start on cache lines."""
+        return Scorer, (self.trees, self.width, self.by_relative_mass)
 
     def score(self, rows: Rows, n_jobs: int | None) -> NDArray[np.float64]:
         """From 0 to 1, higher being stranger. A row's score does not depend on the other rows."""
         scores = np.zeros(len(rows))
-        whole = float(UNIT * len(self.trees.node_counts))
-
-        def score_share(share: slice) -> bool:
-            finite = self._sum_leaves(rows[share], scores[share])
-            _totals_to_scores(scores[share], whole, self.by_relative_mass)
-            return finite
-
-        if not all(in_shares(score_share, len(rows), n_jobs, _ROWS_WORTH_A_THREAD)):
+        if len(rows) < _ROWS_WORTH_A_THREAD:
+            finite = self._score_into(rows, scores)
+        else:
+            score_share = lambda share: self._score_into(rows[share], scores[share])  # noqa: E731
+            finite = all(in_shares(score_share, len(rows), n_jobs, _ROWS_WORTH_A_THREAD))
+        # Blocks also raise the alarm at a value beyond float32, which they score correctly.
+        if not finite and not np.isfinite(rows).all():
             refuse_non_finite(rows)
         return scores
 
-    def _sum_leaves(self, rows: Rows, totals: NDArray[np.float64]) -> bool:
-        walk.sum_leaves(rows, *self._walked, self._values, totals)
-        return bool(np.isfinite(rows).all())
+    def _score_into(self, rows: Rows, scores: NDArray[np.float64]) -> bool:
+        if self._blocks and len(rows) > self._most_rows_walked:
+            finite = self._blocks.sum_leaves(rows, scores)
+        else:
+            nodes = np.empty(_TREES_ABREAST, np.uint32)
+            finite = walk.sum_leaves(rows, *self._walked, self._values, self._height, nodes, scores)
+        _totals_to_scores(scores, self._whole, self.by_relative_mass)
+        return finite
 
     def explain(self, rows: Rows, n_jobs: int | None) -> NDArray[np.float64]:
         """Each column's share in each row's score."""

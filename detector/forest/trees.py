@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from detector.compiled import kernel
 
 LEAF = -1
-UNIT = 2**28
+UNIT = 2**26
 """Leaf values are whole multiples of 1 / UNIT, so that their sum is exact in whatever order it is taken."""
 
 
@@ -35,7 +35,7 @@ class Links(NamedTuple):
     roots: NDArray[np.int64]
     """Each tree's first node, and then the number of nodes."""
     lefts: NDArray[np.uint32]
-    """A split's left child; the right one follows it."""
+    """A split's left child; the right one follows it. A leaf leads to itself."""
     parents: NDArray[np.uint32]
     """A root is its own parent."""
     depths: NDArray[np.int32]
@@ -78,6 +78,7 @@ def _link(
         parents[roots[tree]] = roots[tree]
         child = roots[tree] + 1
         for node in range(roots[tree], roots[tree + 1]):
+            lefts[node] = node
             if columns[node] != LEAF:
                 lefts[node] = child
                 parents[child] = parents[child + 1] = node

@@ -16,15 +16,34 @@ def sum_leaves(
     roots: NDArray[np.int64],
     lefts: NDArray[np.uint32],
     values: NDArray[np.uint32],
+    height: int,
+    nodes: NDArray[np.uint32],
     totals: NDArray[np.float64],
-) -> None:
-    """Add to each row's total the values of the leaves that it reaches."""
-    for tree in range(len(roots) - 1):
+) -> bool:
+    """Add to each row's total the values of the leaves that it reaches. False if a value is not finite.
+
+    A row steps down as many trees abreast as `nodes` has room for, so that no step waits for the one before.
+    """
+    finite = True
+    for row in range(len(rows)):
+        for column in range(rows.shape[1]):
+            finite &= rows[row, column] * 0 == 0
+    for first in range(0, len(roots) - 1, len(nodes)):
+        abreast = len(nodes) if first + len(nodes) < len(roots) else len(roots) - 1 - first
         for row in range(len(rows)):
-            node = np.uint64(roots[tree])
-            while columns[node] != LEAF:
-                node = np.uint64(lefts[node] + (rows[row, np.uint32(columns[node])] >= cuts[node]))
-            totals[row] += values[node]
+            for tree in range(abreast):
+                nodes[tree] = roots[first + tree]
+            for _ in range(height):
+                for tree in range(abreast):
+                    node = nodes[tree]
+                    splits = columns[node] != LEAF
+                    value = rows[row, np.uint32(columns[node] * splits)]
+                    nodes[tree] = lefts[node] + (splits & (value >= cuts[node]))
+            total = 0
+            for tree in range(abreast):
+                total += values[nodes[tree]]
+            totals[row] += total
+    return finite
 
 
 @kernel

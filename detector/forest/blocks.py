@@ -1,0 +1,192 @@
+"""The fast way to score: 512 rows go down a tree together, as one bit each.
+
+`ranking` gives, for each cut, the lane of rows that would go left there. A split is then an AND and an XOR.
+The rows that turned left at each depth make one lane per depth, and transposing those gives each row its
+*path*: a number with bit k set for a left turn at depth k. A table for each tree maps paths to leaf values.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detector.compiled import inlined, kernel
+from detector.forest.lanes import LANE_BYTES, TILE, aligned_empty, load, repeat, store, transpose_bits
+from detector.forest.ranking import BLOCK, STAGE_STEP, Floats, decide_cuts, float32_keys, sort_cuts
+from detector.forest.rows import Rows
+from detector.forest.trees import LEAF, Links, Trees
+
+TALLEST = 16
+"""A path has 16 bits."""
+MOST_NODES = 1 << 21
+"""Each thread needs 32 bytes of scratch for each node. Far beyond the caches, walking is as fast."""
+
+_GROUP = 10
+"""Trees whose tables stay in the first-level cache together. Their leaf values add up within 32 bits."""
+
+
+class _Routes(NamedTuple):
+    """All splits in node order, and what their paths lead to."""
+
+    slots: NDArray[np.uint32]
+    """The byte offset of the lane of rows that a split would send left."""
+    places: NDArray[np.uint32]
+    """The byte offset, among its tree's nodes, of the lane of rows that reach a split."""
+    level_starts: NDArray[np.uint32]
+    """The first split of each level of each tree, and then the total."""
+    leaf_values: NDArray[np.uint32]
+    """By tree and path. Trees of one leaf worth nothing fill the last group."""
+
+
+class BlockTables:
+    """A forest laid out for scoring by blocks."""
+
+    def __init__(self, trees: Trees, links: Links, values: NDArray[np.uint32], width: int) -> None:
+        splits = np.flatnonzero(trees.columns != LEAF)
+        self._search, self._keys, slots = sort_cuts(
+            trees.columns.take(splits), trees.cuts.take(splits), width
+        )
+        self._narrow_keys, self._may_narrow = float32_keys(self._keys)
+        self._levels = levels = max(8, int(links.depths.max()))
+        tree_count = -(-len(trees.node_counts) // _GROUP) * _GROUP
+        level_starts = np.zeros(tree_count * levels + 1, np.uint32)
+        self._routes = _Routes(
+            slots, np.empty_like(slots), level_starts, np.zeros(tree_count << levels, np.uint32)
+        )
+        _lay_out(
+            links.roots, links.lefts, links.depths, values, levels, np.zeros_like(values), *self._routes[1:]
+        )
+        self._slot_bytes = int(self._search.first_slots[-1]) * LANE_BYTES
+        self._node_bytes = int(trees.node_counts.max()) * LANE_BYTES
+        self._spare_scratch: list[tuple[NDArray[np.uint8], ...]] = []
+
+    def sum_leaves(self, rows: Rows, totals: NDArray[np.float64]) -> bool:
+        """Add to each row's total the values of the leaves that it reaches. False if one may not be finite."""
+        keys = self._narrow_keys if self._may_narrow or rows.itemsize == 4 else self._keys
+        try:
+            scratch = self._spare_scratch.pop()
+        except IndexError:
+            scratch = self._new_scratch()
+        staged, *others = scratch
+        table, stage = rows.ravel(), staged.view(keys.dtype)
+        finite = _sum_leaves(table, *self._search, keys, *self._routes, self._levels, stage, *others, totals)
+        self._spare_scratch.append(scratch)
+        return finite
+
+    def _new_scratch(self) -> tuple[NDArray[np.uint8], ...]:
+        sizes = TILE * STAGE_STEP * 8, BLOCK * 4, self._slot_bytes, self._node_bytes, 2 * _GROUP * BLOCK
+        memory, parts = aligned_empty(sum(sizes), np.uint8), []
+        for size in sizes:
+            parts.append(memory[:size])
+            memory = memory[size:]
+        staged, groups, going_left, reaching, paths = parts
+        return staged, groups.view(np.uint32), going_left, reaching, paths, paths.view(np.uint16)
+
+
+@kernel
+def _lay_out(
+    roots: NDArray[np.int64],
+    lefts: NDArray[np.uint32],
+    depths: NDArray[np.int32],
+    values: NDArray[np.uint32],
+    levels: int,
+    paths: NDArray[np.uint32],
+    places: NDArray[np.uint32],
+    level_starts: NDArray[np.uint32],
+    leaf_values: NDArray[np.uint32],
+) -> None:
+    splits = 0
+    for tree in range(len(roots) - 1):
+        for node in range(roots[tree], roots[tree + 1]):
+            # A split shares its path with its right child, which comes later and overwrites it.
+            leaf_values[(tree << levels) + paths[node]] = values[node]
+            left = lefts[node]
+            if left != node:
+                paths[left], paths[left + 1] = paths[node] | 1 << depths[node], paths[node]
+                places[splits] = (node - roots[tree]) * LANE_BYTES
+                splits += 1
+                level_starts[tree * levels + depths[node] + 1] = splits
+    for level in range(1, len(level_starts)):
+        if not level_starts[level]:
+            level_starts[level] = level_starts[level - 1]
+
+
+@inlined
+def _find_paths(
+    tree: int,
+    levels: int,
+    slots: NDArray[np.uint32],
+    places: NDArray[np.uint32],
+    level_starts: NDArray[np.uint32],
+    going_left: NDArray[np.uint8],
+    reaching: NDArray[np.uint8],
+    paths: NDArray[np.uint8],
+) -> None:
+    """Leave each row's path in the tree's part of `paths`. A high byte lies a whole group further on."""
+    store(reaching, 0, repeat(0xFF))
+    child = LANE_BYTES
+    for level in range(8 if levels == 8 else 16):
+        turned_left = repeat(0)
+        if level < levels:
+            for split in range(level_starts[tree * levels + level], level_starts[tree * levels + level + 1]):
+                here = load(reaching, places[split])
+                left = here & load(going_left, slots[split])
+                turned_left = turned_left | left
+                if level < levels - 1:
+                    store(reaching, child, left)
+                    store(reaching, child + LANE_BYTES, here ^ left)
+                    child += 2 * LANE_BYTES
+        part = (level // 8 * _GROUP + tree % _GROUP) * BLOCK
+        store(paths, part + level % 8 * LANE_BYTES, turned_left)
+        if level % 8 == 7:
+            transpose_bits(paths, part)
+
+
+@kernel
+def _sum_leaves(
+    table: Floats,
+    first_slots: NDArray[np.int64],
+    level_counts: NDArray[np.int64],
+    key_starts: NDArray[np.int64],
+    keys: Floats,
+    slots: NDArray[np.uint32],
+    places: NDArray[np.uint32],
+    level_starts: NDArray[np.uint32],
+    leaf_values: NDArray[np.uint32],
+    levels: int,
+    staged: Floats,
+    groups: NDArray[np.uint32],
+    going_left: NDArray[np.uint8],
+    reaching: NDArray[np.uint8],
+    paths: NDArray[np.uint8],
+    path_pairs: NDArray[np.uint16],
+    totals: NDArray[np.float64],
+) -> bool:
+    finite = True
+    for start in range(0, len(totals), BLOCK):
+        count = BLOCK if start + BLOCK < len(totals) else len(totals) - start
+        finite &= decide_cuts(
+            table, start, count, first_slots, level_counts, key_starts, keys, staged, groups, going_left
+        )
+        for first in range(0, len(leaf_values) >> levels, _GROUP):
+            for tree in range(first, first + _GROUP):
+                _find_paths(tree, levels, slots, places, level_starts, going_left, reaching, paths)
+            values = leaf_values[first << levels :]
+            # Loads are what limits this loop, so the paths of two rows are read as one.
+            pairs = count // 2 if levels == 8 else 0
+            for pair in range(pairs):
+                even = odd = np.uint32(0)
+                for tree in range(_GROUP):
+                    both = np.int64(path_pairs[tree * BLOCK // 2 + pair])
+                    even = np.uint32(even + values[tree * 256 + (both & 0xFF)])
+                    odd = np.uint32(odd + values[tree * 256 + (both >> 8)])
+                totals[np.uint64(start + 2 * pair)] += even
+                totals[np.uint64(start + 2 * pair + 1)] += odd
+            for row in range(2 * pairs, count):
+                total = 0
+                for tree in range(_GROUP):
+                    high = paths[np.uint64((_GROUP + tree) * BLOCK + row)] if levels > 8 else np.uint8(0)
+                    path = np.int64(paths[np.uint64(tree * BLOCK + row)]) + np.int64(high) * 256
+                    total += values[np.uint64((tree << levels) + path)]
+                totals[np.uint64(start + row)] += total
+    return finite
