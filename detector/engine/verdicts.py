@@ -25,7 +25,10 @@ class Reason(msgspec.Struct, gc=False):
 
     code: str
     entity: str
-    """`device:…`, `address:…`, `subnet:…`, `publisher:…`, `campaign:…` or `click:…`."""
+    """`device:…`, `address:…`, `subnet:…`, `publisher:…`, `campaign:…` or `click:…`.
+
+    A device with no id is `device:~<address>+<digest of its user agent>`.
+    """
     observed: float
     typical: float
     text: str
@@ -35,7 +38,7 @@ class Incident(msgspec.Struct, gc=False):
     """The flags charged to one culprit, so far. `culprit` and `start_us` identify it."""
 
     culprit: str
-    """An entity, written as in `Reason`."""
+    """An entity, written as in `Reason`, or `network:<reason code>` for a wave with no narrower source."""
     status: Literal["opened", "updated", "closed"]
     start_us: int
     end_us: int
@@ -46,6 +49,8 @@ class Incident(msgspec.Struct, gc=False):
     text: str
     publishers: dict[str, int]
     """Clicks by publisher, for the first few publishers involved."""
+    serial: int
+    """How many incidents the engine had opened before this one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +62,7 @@ class Flags:
     """Strongest first, and never empty."""
     models: list[str | None]
     culprits: list[str | None]
-    """Whose incident the click counts toward. An unbillable click counts toward none."""
+    """Whose incident the click counts toward. None if it is unbillable, or before one has opened."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +77,24 @@ class Verdicts:
     flags: Flags
     incidents: list[Incident]
     """Those opened, updated or closed during the batch, in order."""
+
+
+def gathered(verdict: NDArray[np.uint8], parts: list[tuple[NDArray[np.int64], Verdicts]]) -> Verdicts:
+    """One batch's verdicts from those of its parts, each with its rows. Other rows keep their `verdict`."""
+    if len(parts) == 1 and len(parts[0][0]) == len(verdict):
+        return parts[0][1]
+    score, unbillable = np.full(len(verdict), np.nan, np.float32), np.zeros(len(verdict), np.bool_)
+    flagged = [rows[part.flags.rows] for rows, part in parts]
+    whole = Verdicts(
+        verdict, score, unbillable, Flags(np.concatenate([np.zeros(0, np.int64), *flagged]), [], [], []), []
+    )
+    for rows, part in parts:
+        verdict[rows], score[rows], unbillable[rows] = part.verdict, part.score, part.unbillable
+        whole.flags.reasons.extend(part.flags.reasons)
+        whole.flags.models.extend(part.flags.models)
+        whole.flags.culprits.extend(part.flags.culprits)
+        whole.incidents.extend(part.incidents)
+    return whole
 
 
 @dataclass(frozen=True, slots=True)

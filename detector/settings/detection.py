@@ -30,14 +30,14 @@ class ForestSettings(Section):
 class TrainingSettings(Section):
     """The sliding window, and when the forests are retrained from it."""
 
-    warm_up_clicks: int = Field(default=5000, ge=100)
+    warm_up_clicks: int = Field(default=2000, ge=100)
     """Clicks read before the first model is trained. Rules work from the first click."""
     window_seconds: int = Field(default=6 * 3600, ge=60)
     """Event time that the window of feature vectors covers."""
-    window_rows: int = Field(default=32768, ge=256, le=2**20)
+    window_rows: int = Field(default=16384, ge=256, le=2**20)
     """Feature vectors kept in the window; a busier stream is sampled."""
     retrain_seconds: int = Field(default=900, ge=1)
-    """Event time between retrains."""
+    """Event time between retrains. A quiet stream also waits for `warm_up_clicks` new clicks."""
     frozen: bool = False
     """Keep the model in force, or the first one trained, and learn nothing more."""
     known_good: Path | None = None
@@ -49,6 +49,8 @@ class StateSettings(Section):
 
     memory_mb: float = Field(default=256, ge=0.01, le=65536)
     """Size of the state tables. When they are full, the quietest entries are evicted."""
+    placeholder_ids: tuple[str, ...] = ()
+    """Device ids, addresses or click ids that mean "unknown", beyond the well-known ones."""
 
 
 class RuleSettings(Section):

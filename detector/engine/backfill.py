@@ -1,0 +1,41 @@
+"""Verdicts for a finite stream, where the clicks of the warm-up can wait for the first model."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from detector.clicks.batch import ClickBatch
+from detector.engine.core import Engine
+from detector.engine.verdicts import Verdicts
+
+
+def judge_all(engine: Engine, batches: Iterable[ClickBatch]) -> Iterator[tuple[ClickBatch, Verdicts]]:
+    for batch in with_first_model(engine, batches):
+        yield batch, engine.process(batch.frame)
+
+
+def with_first_model(engine: Engine, batches: Iterable[ClickBatch]) -> Iterator[ClickBatch]:
+    """The same batches, once a rehearsal on the first of them has given `engine` a model for its warm-up.
+
+    Verdicts after the warm-up are the same as without it. A stream shorter than that trains on what it has.
+    """
+    batches, held = iter(batches), []
+    if left := engine.status().warm_up_left:
+        # The warm-up needs little state, and a second full set of tables would double the memory.
+        small = engine.settings.state.model_copy(
+            update={"memory_mb": min(16, engine.settings.state.memory_mb)}
+        )
+        rehearsal = Engine(engine.settings.model_copy(update={"state": small}))
+        for batch in batches:
+            held.append(batch)
+            frame = batch.frame
+            readable = frame.filter(frame["rejection"].is_null() & ~frame["skipped"].fill_null(False))
+            rehearsal.process(readable.head(left))
+            if not (left := rehearsal.status().warm_up_left):
+                break
+        engine.learner.stand_in = rehearsal.train_now()
+    return chain(_drained(held), batches)
+
+
+def _drained(held: list[ClickBatch]) -> Iterator[ClickBatch]:
+    while held:
+        yield held.pop(0)

@@ -1,0 +1,144 @@
+"""The engine: features, rules, forests and incidents, one batch at a time."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from detector.engine.catalogue import FEATURES
+from detector.engine.decide import decide
+from detector.engine.incidents import Incidents
+from detector.engine.learner import Learner, Stretch
+from detector.engine.model import Floats, Model
+from detector.engine.verdicts import Incident, Status, Verdict, Verdicts, gathered
+from detector.features.columns import Columns
+from detector.features.evidence import STRENGTH, Evidence
+from detector.features.state import State
+from detector.features.views import VIEWS, Views
+from detector.rules.lists import Lists
+from detector.rules.rulebook import Rulebook
+from detector.settings import Settings
+
+STATE_VERSION = 1
+"""Raise it with any change to the state's arrays or to how keys are hashed."""
+
+_STEP_ROWS = 16384  # small enough for a step's arrays to stay in the processor's cache
+
+
+class Engine:
+    """Use it from one thread at a time. `lists` may be replaced from any."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.lists: Lists | None = None
+        self._state = State(int(settings.state.memory_mb * 2**20))
+        self._views = Views(self._state, settings.state.placeholder_ids)
+        self._rules = Rulebook(self._state, settings.rules)
+        self.learner = Learner(self._state, settings)
+        self._incidents = Incidents()
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for two engines if one can carry on from the other's state."""
+        shaping = {"forest": True, "training": True, "state": True, "rules": {"enabled", "repeat_seconds"}}
+        settings = self.settings.model_dump_json(include=shaping, exclude_defaults=True)  # type: ignore[arg-type]
+        return hashlib.sha256(f"{STATE_VERSION} {settings}".encode()).hexdigest()[:16]
+
+    def process(self, frame: pl.DataFrame) -> Verdicts:
+        """Judge clicks in the order given. The frame has the columns of `clicks.batch.SCHEMA`."""
+        return self._process(frame, None)
+
+    def strangeness(self, frame: pl.DataFrame) -> tuple[Verdicts, Floats]:
+        """Like `process`, but also gives each click's features in units, as the forests see them."""
+        units = np.zeros((frame.height, len(FEATURES)), np.float32)
+        return self._process(frame, units), units
+
+    def _process(self, frame: pl.DataFrame, units: Floats | None) -> Verdicts:
+        passed_over = np.zeros(frame.height, np.uint8)
+        rejections, skipped = frame.get_column("rejection"), frame.get_column("skipped")
+        if skipped.any():
+            passed_over[skipped.fill_null(False).to_numpy()] = Verdict.SKIPPED
+        if rejections.null_count() < frame.height:
+            passed_over[rejections.is_not_null().to_numpy()] = Verdict.REJECTED
+        rows = np.flatnonzero(passed_over == 0)
+        if len(rows) < frame.height:
+            frame = frame.filter(passed_over == 0)
+        steps = []
+        for start in range(0, len(rows), _STEP_ROWS):
+            step_rows = rows[start : start + _STEP_ROWS]
+            decision, stretches, evidence = self._step(frame.slice(start, _STEP_ROWS))
+            steps.append((step_rows, decision))
+            if units is not None:
+                _fill_units(units, step_rows, stretches, evidence)
+        return gathered(passed_over, steps)
+
+    def _step(self, frame: pl.DataFrame) -> tuple[Verdicts, list[Stretch], tuple[Evidence, ...]]:
+        columns = Columns(frame)
+        self._views.identify(columns)
+        copies = self._rules.find_copies(columns)
+        if copies and copies.repeated.any():
+            # The same click delivered twice says nothing about who clicked.
+            columns.keys[:, copies.repeated & (copies.gaps == 0)] = 0
+        evidence, campaign_gaps = self._views.observe(columns)
+        lists = self.lists
+        breaches = self._rules.breaches(columns, copies, campaign_gaps, lists)
+        scores = np.full((len(VIEWS), columns.count), np.nan, np.float32)
+        stretches = (
+            self.learner.judge(columns.clicks, evidence, scores) if self.settings.forest.enabled else []
+        )
+        decision = decide(columns, breaches, evidence, stretches, scores, lists, self._incidents)
+        return decision, stretches, evidence
+
+    def train_now(self) -> Model | None:
+        """Cut the warm-up short, and return the model in force."""
+        clock = self._views.clock
+        if self.settings.forest.enabled and clock.clicks and not self.learner.model:
+            self.learner.train(clock.clicks, clock.now)
+        return self.learner.model
+
+    def close_incidents(self) -> list[Incident]:
+        """For the end of a file. A service that stops leaves them open."""
+        self._incidents.close_all()
+        return self._incidents.take_news()
+
+    def status(self) -> Status:
+        clock, model = self._views.clock, self.learner.model
+        warming = self.settings.forest.enabled and not model
+        entries, evictions = np.sum(self._state.tallies, axis=0).tolist()
+        return Status(
+            clock_us=round(clock.now * 1e6) if clock.clicks else None,
+            clicks=clock.clicks,
+            late_clicks=clock.late,
+            warm_up_left=self.settings.training.warm_up_clicks - clock.clicks if warming else 0,
+            model=model.name if model else None,
+            model_trained_us=round(model.clock * 1e6) if model else None,
+            retrains=self.learner.retrains,
+            refused_models=self.learner.refused,
+            window_fill=self.learner.window.fill,
+            state_entries=entries,
+            state_bytes=self._state.size_bytes,
+            evictions=evictions,
+            open_incidents=len(self._incidents),
+        )
+
+    def export_state(self) -> dict[str, NDArray[Any]]:
+        """Copies of everything that later verdicts depend on, except the lists."""
+        return self._state.export() | self.learner.export() | self._incidents.export()
+
+    def restore_state(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        self._state.restore(arrays)
+        self.learner.restore(arrays)
+        self._incidents.restore(arrays)
+
+
+def _fill_units(
+    units: Floats, rows: NDArray[np.int64], stretches: list[Stretch], evidence: tuple[Evidence, ...]
+) -> None:
+    for start, stop, model in stretches:
+        views = zip(model.views, evidence, strict=True)
+        units[rows[start:stop]] = np.hstack(
+            [view.scale.units(notes[STRENGTH, :, start:stop].T) for view, (notes, _) in views]
+        )

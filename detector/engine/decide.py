@@ -1,0 +1,83 @@
+"""From rules and scores to verdicts, reasons and incidents."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detector.engine.incidents import UPDATE_SECONDS, Flag, Incidents
+from detector.engine.learner import Stretch
+from detector.engine.model import Floats
+from detector.engine.reasons import forest_charges, name_entities, rule_charges, write_reasons
+from detector.engine.verdicts import THRESHOLD, Flags, Reason, Verdict, Verdicts
+from detector.features.columns import Columns
+from detector.features.evidence import Evidence
+from detector.rules.breach import Breach
+from detector.rules.lists import Lists
+from detector.rules.rulebook import UNBILLABLE
+
+
+def decide(
+    columns: Columns,
+    breaches: list[Breach],
+    evidence: tuple[Evidence, ...],
+    stretches: list[Stretch],
+    view_scores: Floats,
+    lists: Lists | None,
+    incidents: Incidents,
+) -> Verdicts:
+    score = view_scores.max(axis=0)
+    suspicious = score >= THRESHOLD
+    invalid, fraud = np.zeros(columns.count, np.bool_), suspicious.copy()
+    for breach in breaches:
+        invalid |= breach.broken
+        if breach.signal not in UNBILLABLE:
+            fraud |= breach.broken
+    verdict = np.where(invalid, np.uint8(Verdict.INVALID), suspicious * np.uint8(Verdict.SUSPICIOUS))
+    if lists:
+        verdict[np.any(lists.allow.holds(columns), axis=0)] = Verdict.VALID
+    rows = np.flatnonzero(verdict)
+
+    reasons: list[list[Reason]] = []
+    models: list[str | None] = [None] * len(rows)
+    flags: list[Flag | None] = []
+    if len(rows):
+        entities = name_entities(columns, rows)
+        charges = rule_charges(breaches, rows)
+        for stretch in stretches:
+            charges += forest_charges(stretch, evidence, view_scores, rows)
+            first, last = np.searchsorted(rows, (stretch.start, stretch.stop))
+            models[first:last] = [stretch.model.name] * (last - first)
+        reasons = write_reasons(charges, entities)
+        clicks = columns.clicks[rows]
+        facts = (
+            np.round(clicks["time"] * 1e6).astype(np.int64).tolist(),
+            columns.frame.get_column("cost").gather(rows).to_list(),
+            clicks["number"].tolist(),
+            clicks["clock"].tolist(),
+        )
+        flags = [
+            Flag(named[:-1], why[0].code, why[0].text, time_us, cost or 0.0, number, clock)
+            if counts
+            else None
+            for counts, named, why, time_us, cost, number, clock in zip(
+                fraud[rows].tolist(), entities, reasons, *facts, strict=True
+            )
+        ]
+    culprits = _record(incidents, columns, rows, flags)
+    return Verdicts(
+        verdict, score, (verdict != 0) & ~fraud, Flags(rows, reasons, models, culprits), incidents.take_news()
+    )
+
+
+def _record(
+    incidents: Incidents, columns: Columns, rows: NDArray[np.int64], flags: list[Flag | None]
+) -> list[str | None]:
+    """Give the incidents each flag and each turn of the clock, in the stream's order."""
+    periods = columns.clicks["minute"] // (UPDATE_SECONDS // 60)
+    turns = np.flatnonzero(periods != np.concatenate(([incidents.period], periods[:-1])))
+    culprits: list[str | None] = []
+    for turn in turns.tolist():
+        culprits += [
+            flag and incidents.add(flag) for flag in flags[len(culprits) : np.searchsorted(rows, turn)]
+        ]
+        incidents.tick(int(periods[turn]))
+    return culprits + [flag and incidents.add(flag) for flag in flags[len(culprits) :]]

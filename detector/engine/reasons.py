@@ -1,0 +1,145 @@
+"""Why each flagged click was flagged, in words. The only place where Python runs per click."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detector.engine.learner import Stretch
+from detector.engine.model import Floats
+from detector.engine.verdicts import THRESHOLD, Reason
+from detector.features.columns import AGENT, Columns
+from detector.features.evidence import OBSERVED, STRENGTH, TYPICAL, USUAL, Evidence, Signal
+from detector.features.ip import address_names
+from detector.features.views import VIEWS
+from detector.rules.breach import Breach
+from detector.rules.rulebook import UNBILLABLE
+
+ENTITIES = ("device", "address", "subnet", "campaign", "publisher", "click")
+"""From the narrowest culprit to the broadest, then the click itself."""
+
+_LEAST_UNITS = 1.0
+_MOST_PER_VIEW = 3
+
+Entities = tuple[str | None, ...]
+
+
+class Charge(NamedTuple):
+    """One signal, held against some of a batch's flagged clicks."""
+
+    signal: Signal
+    flags: NDArray[np.int64]
+    rank: Floats
+    observed: Floats
+    typical: Floats
+
+
+def name_entities(columns: Columns, rows: NDArray[np.int64]) -> list[Entities]:
+    """For each of the rows, its `ENTITIES` as reasons write them."""
+    texts = (
+        columns.frame.get_column(name).gather(rows).to_list()
+        for name in ("ip", "device_id", "campaign_id", "publisher_id", "click_id")
+    )
+    groups = columns.ip_groups[rows].view("V16").ravel().tolist()
+    agents = np.where(
+        columns.clicks["anonymous"][rows], columns.sent_keys[AGENT, rows] >> 8 & 0xFFFFFF, -1
+    ).tolist()
+    named: list[Entities] = []
+    for packed, agent, ip, device, campaign, publisher, click in zip(groups, agents, *texts, strict=True):
+        address, subnet = _origin_entities(packed, ip) if ip else (None, None)
+        if agent >= 0 and address:
+            device = f"~{address.removeprefix('address:')}+{agent:06x}"
+        named.append(
+            (
+                device and "device:" + device,
+                address,
+                subnet,
+                campaign and "campaign:" + campaign,
+                publisher and "publisher:" + publisher,
+                click and "click:" + click,
+            )
+        )
+    return named
+
+
+@lru_cache(maxsize=1 << 14)
+def _origin_entities(packed_groups: bytes, as_sent: str) -> tuple[str, str | None]:
+    address, subnet = address_names(memoryview(packed_groups).cast("H").tolist(), as_sent)
+    return "address:" + address, subnet and "subnet:" + subnet
+
+
+def rule_charges(breaches: list[Breach], rows: NDArray[np.int64]) -> list[Charge]:
+    charges = []
+    for signal, broken, observed, typical in breaches:
+        if len(flags := np.flatnonzero(broken[rows])):
+            # Signs of fraud come before what merely makes a click unbillable.
+            rank = np.full(len(flags), -1 if signal in UNBILLABLE else np.inf, np.float32)
+            seen = np.broadcast_to(observed, len(broken))[rows[flags]]
+            charges.append(Charge(signal, flags, rank, seen, np.full(len(flags), typical, np.float32)))
+    return charges
+
+
+def forest_charges(
+    stretch: Stretch, evidence: tuple[Evidence, ...], scores: Floats, rows: NDArray[np.int64]
+) -> list[Charge]:
+    """The features that carry each view's finding."""
+    charges = []
+    judged = (rows >= stretch.start) & (rows < stretch.stop)
+    for features, view, (notes, _), view_scores in zip(
+        VIEWS, stretch.model.views, evidence, scores, strict=True
+    ):
+        if not len(flags := np.flatnonzero(judged & (view_scores[rows] >= THRESHOLD))):
+            continue
+        noted = notes[:, :, rows[flags]]
+        units = (noted[STRENGTH] - view.scale.harmless[:, None]) / view.scale.unit[:, None]
+        ordered = np.sort(units, axis=0)
+        telling = units >= np.maximum(ordered[-_MOST_PER_VIEW], np.minimum(_LEAST_UNITS, ordered[-1]))
+        for number in np.flatnonzero(telling.any(axis=1)):
+            at = np.flatnonzero(telling[number])
+            typical = noted[TYPICAL, number, at]
+            typical[typical == USUAL] = np.round(view.scale.typical[number])
+            charges.append(
+                Charge(features[number], flags[at], units[number, at], noted[OBSERVED, number, at], typical)
+            )
+    return charges
+
+
+def write_reasons(charges: list[Charge], entities: list[Entities]) -> list[list[Reason]]:
+    """Each flag's reasons, strongest first."""
+    written: list[Reason] = []
+    for signal, flags, _, observed, typical in charges:
+        code, kind, text = signal.code, ENTITIES.index(signal.entity), signal.text
+        written += [
+            Reason(
+                code,
+                entities[flag][kind] or _narrowest(entities[flag]),
+                seen,
+                usual,
+                _sentence(text, seen, usual),
+            )
+            for flag, seen, usual in zip(flags.tolist(), _rounded(observed), _rounded(typical), strict=True)
+        ]
+    flags = np.concatenate([charge.flags for charge in charges])
+    order = np.lexsort((-np.concatenate([charge.rank for charge in charges]), flags))
+    ordered = [written[at] for at in order.tolist()]
+    ends = np.cumsum(np.bincount(flags)).tolist()
+    return [ordered[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+
+
+def _narrowest(entities: Entities) -> str:
+    return next(filter(None, entities))
+
+
+def _rounded(values: Floats) -> list[float]:
+    """To as many places as anyone would quote."""
+    exact = values.astype(np.float64)
+    rounded: list[float] = np.where(
+        exact < 1, exact.round(3), np.where(exact < 100, exact.round(2), exact.round())
+    ).tolist()
+    return rounded
+
+
+@lru_cache(maxsize=1 << 15)
+def _sentence(text: str, observed: float, typical: float) -> str:
+    return text.format(observed=observed, typical=typical)

@@ -1,0 +1,67 @@
+"""A batch of readable clicks as the plain arrays that kernels work on."""
+
+import numpy as np
+import polars as pl
+
+from detector.features.hashing import Keys, pack_texts
+from detector.features.state import record
+
+_TEXT_FIELDS = ("ip", "device_id", "click_id", "user_agent", "publisher_id", "campaign_id", "country")
+ADDRESS, DEVICE, CLICK_ID, AGENT, PUBLISHER, CAMPAIGN, COUNTRY, SUBNET = range(8)
+
+NO_TIME = np.iinfo(np.int64).min
+
+# What each step learns about a click and later steps use. Times are in seconds.
+CLICK = record(
+    # from the clock
+    number="i8",
+    timestamp_us="i8",
+    time="f8",  # its own time, or the clock's if it is misdated
+    clock="f8",
+    minute="i8",
+    resolution="f4",
+    misdated="?",
+    # from its identity
+    anonymous="?",  # address and user agent stand in for a device id
+    # from its delay since the impression
+    timed="?",
+    delay_resolution="f4",
+    delay_octaves="f4",
+    delay_blur="f4",
+    # from the device's past
+    new_device="?",
+    returning="?",  # the device was first seen some time ago
+    new_visit="?",
+    hour_clicks="f4",
+    visits="f4",
+    # from the address's past
+    new_address="?",
+    crowded="?",  # several people are likely to share this stand-in
+    address_clicks="f4",
+    address_usual="f4",
+    own="f4",  # the part of the device's counts that can be held against it
+)
+
+
+class Columns:
+    def __init__(self, frame: pl.DataFrame) -> None:
+        self.frame = frame
+        self.count = count = frame.height
+        self.text, self._offsets, keys = pack_texts([frame.get_column(name) for name in _TEXT_FIELDS])
+        self.sent_keys = keys.reshape(SUBNET, count)
+        """A row per field, for its text as it was sent."""
+        self.keys = np.empty((SUBNET + 1, count), np.int64)
+        """The same and SUBNET, for what the click is counted under."""
+        self.keys[:SUBNET] = self.sent_keys
+        self.ip_groups = np.zeros((count, 8), np.uint16)
+        self.timestamps_us = _times(frame.get_column("timestamp"))
+        self.impressions_us = _times(frame.get_column("impression_time"))
+        self.clicks = np.zeros(count, CLICK)
+
+    def offsets_of(self, field: int) -> Keys:
+        """Where each click's value of a field starts in `text`, and where the last one ends."""
+        return self._offsets[field * self.count : (field + 1) * self.count + 1]
+
+
+def _times(column: pl.Series) -> Keys:
+    return (column.fill_null(NO_TIME) if column.has_nulls() else column).to_numpy(writable=True)

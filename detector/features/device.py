@@ -1,0 +1,165 @@
+"""The device view: how much, how evenly and how narrowly one device clicks."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detector.compiled import inlined, kernel
+from detector.features.clock import MAX_STEP
+from detector.features.columns import AGENT, COUNTRY, DEVICE, SUBNET, Columns
+from detector.features.counters import (
+    DAY,
+    HOUR,
+    MINUTE,
+    STREAK,
+    counted,
+    extend_cadence,
+    extend_streak,
+    total,
+)
+from detector.features.evidence import USUAL, Evidence, Feature, Notes, blank_evidence, note
+from detector.features.hashing import Keys
+from detector.features.state import Rows, State, record
+from detector.features.table import Slots, Table, is_new, row_of
+
+FEATURES = (
+    Feature(
+        "device_burst", "device", (), "Clicks in a minute",
+        "At least {observed:,.0f} clicks in 1 min from this device; {typical:,.0f} is typical",
+        harmless=6, unit=4,
+    ),
+    Feature(
+        "device_rate", "device", (), "Clicks in an hour",
+        "At least {observed:,.0f} clicks in 1 h from this device; {typical:,.0f} is typical",
+        harmless=10, unit=6,
+    ),
+    Feature(
+        "device_persistence", "device", (), "Clicks in a day",
+        "At least {observed:,.0f} clicks in 24 h from this device; {typical:,.0f} is typical",
+        harmless=60, unit=30,
+    ),
+    Feature(
+        "device_visits", "device", (), "Separate visits in three hours",
+        "At least {observed:,.0f} separate visits in 3 h from this device; {typical:,.0f} is typical",
+        harmless=9, unit=3,
+    ),
+    Feature(
+        "device_cadence", "device", (), "Clicks spaced as evenly as a timer's",
+        "This device made a run of {observed:,.0f} evenly spaced clicks; people's runs end after about {typical:.0f}",
+        harmless=5, unit=2.5,
+    ),
+    Feature(
+        "device_delay", "device", ("impression_time",), "The same delay after every impression",
+        "This device waited much the same time after the impression on a run of {observed:,.0f} clicks; "
+        "people's runs end after about {typical:.0f}",
+        harmless=6, unit=3.5,
+    ),
+    Feature(
+        "device_disguise", "device", ("device_id",), "Changes of network, country or user agent",
+        "This device changed network, country or browser at least {observed:,.0f} times in 3 h; {typical:,.0f} is typical",
+        harmless=5, unit=4,
+    ),
+    Feature(
+        "device_publisher", "device", ("publisher_id",), "Clicks on one publisher",
+        "At least {observed:,.0f} clicks in 3 h from this device on this publisher; {typical:,.0f} is typical",
+        harmless=9, unit=6,
+    ),
+    Feature(
+        "device_campaign", "device", ("campaign_id",), "Clicks on one campaign",
+        "At least {observed:,.0f} clicks in 3 h from this device on this campaign; {typical:,.0f} is typical",
+        harmless=5, unit=3,
+    ),
+)  # fmt: skip
+BURST, RATE, PERSISTENCE, VISITS, CADENCE, DELAY, DISGUISE, ON_PUBLISHER, ON_CAMPAIGN = range(len(FEATURES))
+
+RECENT = 3 * HOUR
+_VISIT_GAP = 5 * MINUTE  # so that a burst counts once
+_RETURN_AGE = 15 * MINUTE
+
+_HISTORY = record(
+    latest="f8",
+    since_first="f4",
+    since_visit="f4",
+    minute="i8",
+    hour="i8",
+    day="i8",
+    visits="i8",
+    changes="i8",
+    cadence=STREAK,
+    delays=STREAK,
+    subnet="u2",
+    agent="u2",
+    country="u2",
+)
+
+
+class DeviceHistory:
+    def __init__(self, state: State, other_row_bytes: int) -> None:
+        self.table = Table(state, "devices", 0.36, _HISTORY.itemsize + other_row_bytes)
+        self._histories = self.table.rows("history", _HISTORY)
+
+    def observe(self, columns: Columns) -> tuple[Slots, Evidence]:
+        slots = self.table.locate(columns.keys[DEVICE])
+        evidence = blank_evidence(FEATURES, columns.count)
+        _observe(self._histories, slots, columns.keys, columns.clicks, *evidence)
+        return slots, evidence
+
+
+@inlined
+def _tag(key: int) -> int:
+    return key & 0xFFFF
+
+
+@inlined
+def _changed(tag: int, key: int) -> bool:
+    return tag != 0 and key != 0 and tag != _tag(key)
+
+
+@kernel
+def _observe(
+    histories: Rows, slots: Slots, keys: Keys, clicks: Rows, notes: Notes, weights: NDArray[np.float32]
+) -> None:
+    for i in range(len(clicks)):
+        if slots[i] < 0:
+            continue
+        click, device = clicks[i], row_of(histories, slots, i)
+        time = click.time
+        click.new_device = is_new(slots[i])
+        if click.new_device or device.latest > max(time, click.clock + MAX_STEP):
+            device.latest = time
+        latest, gap = device.latest, time - device.latest
+        if not click.new_device and gap >= 0 and not click.misdated:
+            extend_cadence(device.cadence, gap, click.resolution)
+        if click.timed:
+            device.delays.evidence *= math.exp(-gap / (2 * RECENT)) if gap > MINUTE else 1.0
+            extend_streak(device.delays, click.delay_octaves, click.delay_blur)
+
+        device.since_first += max(0.0, gap)
+        device.since_visit += max(0.0, gap)
+        click.returning = device.since_first >= _RETURN_AGE
+        click.new_visit = click.new_device or device.since_visit >= _VISIT_GAP
+        if click.new_visit:
+            device.since_visit = 0
+
+        moved = _changed(device.subnet, keys[SUBNET, i])
+        recast = _changed(device.agent, keys[AGENT, i]) or _changed(device.country, keys[COUNTRY, i])
+        device.subnet, device.agent = _tag(keys[SUBNET, i]), _tag(keys[AGENT, i])
+        device.country = _tag(keys[COUNTRY, i])
+
+        device.minute = counted(device.minute, MINUTE, latest, time, 1)
+        device.hour = counted(device.hour, HOUR, latest, time, 1)
+        device.day = counted(device.day, DAY, latest, time, 1)
+        device.visits = counted(device.visits, RECENT, latest, time, np.int64(click.new_visit))
+        device.changes = counted(device.changes, RECENT, latest, time, np.int64(moved or recast))
+        device.latest = max(latest, time)
+
+        click.hour_clicks, click.visits = max(1, total(device.hour)), total(device.visits)
+        weights[i] = 1 / click.hour_clicks**2
+        note(notes, BURST, i, total(device.minute), total(device.minute), USUAL)
+        note(notes, RATE, i, click.hour_clicks, click.hour_clicks, USUAL)
+        note(notes, PERSISTENCE, i, total(device.day), total(device.day), USUAL)
+        note(notes, VISITS, i, click.visits, click.visits, USUAL)
+        note(notes, CADENCE, i, device.cadence.evidence, device.cadence.length + 1, 3.0)
+        note(notes, DELAY, i, device.delays.evidence, device.delays.length, 2.0)
+        note(notes, DISGUISE, i, total(device.changes), total(device.changes), USUAL)

@@ -1,0 +1,175 @@
+"""The address and subnet views: what comes from one place, beyond what its size explains."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detector.compiled import inlined, kernel
+from detector.features.columns import ADDRESS, CAMPAIGN, PUBLISHER, Columns
+from detector.features.concentration import ORIGIN_TALLY, Concentration
+from detector.features.counters import STREAK, extend_cadence, extend_streak, fade, ramp
+from detector.features.evidence import Evidence, Feature, Notes, blank_evidence, note
+from detector.features.state import Rows, State, record
+from detector.features.table import Slots, Table, is_new, row_of
+from detector.features.targets import Target, TargetBatch
+
+
+def _features(origin: str, leniency: float) -> tuple[Feature, ...]:
+    return (
+        Feature(
+            f"{origin}_publisher", origin, ("ip", "publisher_id"), f"Many devices from one {origin} on one publisher",
+            f"About {{observed:,.0f}} devices from this {origin} recently clicked on this publisher; "
+            "the publisher's share of all traffic explains {typical:,.1f}",
+            harmless=4 * leniency, unit=2 * leniency,
+        ),
+        Feature(
+            f"{origin}_campaign", origin, ("ip", "campaign_id"), f"Many devices from one {origin} on one campaign",
+            f"About {{observed:,.0f}} devices from this {origin} recently clicked on this campaign; "
+            "the campaign's share of all traffic explains {typical:,.1f}",
+            harmless=4 * leniency, unit=2.5 * leniency,
+        ),
+        Feature(
+            f"{origin}_churn", origin, ("ip", "device_id"), "A stream of new device ids that never return",
+            f"This {origin} is far busier than it was, and {{observed:.0f}}% of its recent visits were from devices "
+            "never seen before; {typical:.0f}% is typical",
+            harmless=5 * leniency, unit=4 * leniency,
+        ),
+        Feature(
+            f"{origin}_cadence", origin, ("ip",), "Different devices taking turns on a timer",
+            f"This {origin} sent a run of {{observed:,.0f}} evenly spaced clicks; people's runs end after about {{typical:.0f}}",
+            harmless=8, unit=3,
+        ),
+        Feature(
+            f"{origin}_delay", origin, ("ip", "impression_time"), "Different devices with one and the same delay",
+            f"Devices at this {origin} waited much the same time after the impression on a run of {{observed:,.0f}} clicks; "
+            "people's runs end after about {typical:.0f}",
+            harmless=8, unit=4,
+        ),
+    )  # fmt: skip
+
+
+ADDRESS_FEATURES = _features("address", leniency=1.0)
+SUBNET_FEATURES = _features("subnet", leniency=1.5)
+ON_PUBLISHER, ON_CAMPAIGN, CHURN, CADENCE, DELAY = range(len(ADDRESS_FEATURES))
+
+_RECENT_MINUTES = 60.0
+_CHURN_MINUTES = 180.0
+_PAST_MINUTES = 1440.0
+_FULL_SAY = 20.0  # an origin's say in training stops growing at this many clicks an hour
+
+_HISTORY = record(
+    latest="f8",
+    minute="i4",
+    clicks="f4",
+    past="f4",
+    visits="f4",
+    returns="f4",
+    returns_due="f4",
+    cadence=STREAK,
+    delays=STREAK,
+    device="u4",
+)
+_EVERYONE = record(minute="i8", clicks="f8", past="f8", visits="f8", returns="f8")
+
+
+class OriginView:
+    def __init__(self, state: State, field: int, share: float, targets: tuple[Target, Target]) -> None:
+        self._field = field
+        self.features = ADDRESS_FEATURES if field == ADDRESS else SUBNET_FEATURES
+        name = self.features[0].entity
+        self._table = Table(state, name, 0.65 * share, _HISTORY.itemsize + 2 * ORIGIN_TALLY.itemsize)
+        self._histories = self._table.rows("history", _HISTORY)
+        self._everyone = state.zeros(f"{name}.everyone", 1, _EVERYONE)
+        self._concentrations = [
+            Concentration(state, f"{name}_{target.name}", 0.175 * share, self._table, target)
+            for target in targets
+        ]
+
+    def observe(self, columns: Columns, devices: Slots, targets: dict[int, TargetBatch]) -> Evidence:
+        keys = columns.keys[self._field]
+        slots = self._table.locate(keys)
+        evidence = blank_evidence(self.features, columns.count)
+        _observe(
+            self._histories, self._everyone, slots, devices, self._field == ADDRESS, columns.clicks, *evidence
+        )
+        for concentration, field, feature in zip(
+            self._concentrations, (PUBLISHER, CAMPAIGN), (ON_PUBLISHER, ON_CAMPAIGN), strict=True
+        ):
+            concentration.observe(columns, keys, slots, targets[field], evidence.notes, feature)
+        return evidence
+
+
+@inlined
+def _age(history: Any, minute: int) -> None:
+    minutes = minute - history.minute
+    if minutes != 0:
+        history.minute = minute
+        history.clicks *= fade(minutes, _RECENT_MINUTES)
+        history.past *= fade(minutes, _PAST_MINUTES)
+        left = fade(minutes, _CHURN_MINUTES)
+        history.visits *= left
+        history.returns *= left
+
+
+@kernel
+def _observe(
+    histories: Rows,
+    totals: Rows,
+    slots: Slots,
+    devices: Slots,
+    is_address: bool,
+    clicks: Rows,
+    notes: Notes,
+    weights: NDArray[np.float32],
+) -> None:
+    everyone = totals[0]
+    for i in range(len(clicks)):
+        if slots[i] < 0:
+            continue
+        click, origin = clicks[i], row_of(histories, slots, i)
+        if is_new(slots[i]):
+            origin.minute = click.minute
+        origin.returns_due *= fade(click.minute - origin.minute, _CHURN_MINUTES)
+        _age(origin, click.minute)
+        _age(everyone, click.minute)
+        origin.clicks += 1
+        everyone.clicks += 1
+        say = min(1.0, _FULL_SAY / origin.clicks)
+        weights[i] = say / click.hour_clicks**2
+
+        # One device's own rhythm is the device view's business.
+        if origin.device != devices[i] >> 1:
+            origin.device = devices[i] >> 1
+            if not is_new(slots[i]) and not click.misdated:
+                extend_cadence(origin.cadence, click.time - origin.latest, click.resolution)
+            if click.timed:
+                extend_streak(origin.delays, click.delay_octaves, click.delay_blur)
+        else:
+            origin.cadence.evidence *= 0.9
+            origin.delays.evidence *= 0.9
+        origin.latest = click.time
+        note(notes, CADENCE, i, origin.cadence.evidence, origin.cadence.length + 1, 3.0)
+        note(notes, DELAY, i, origin.delays.evidence, origin.delays.length, 2.0)
+
+        return_rate = everyone.returns / (everyone.visits + 10)
+        if click.new_visit and not click.anonymous:
+            origin.visits += 1
+            origin.returns += click.returning
+            origin.returns_due += return_rate
+            everyone.visits += say
+            everyone.returns += say * click.returning
+
+        # Some honest gateways hide every id, but they have always been busy.
+        usual = origin.past / (everyone.past + 1) * everyone.clicks
+        surge = ramp(origin.clicks / (usual + 1), 1.5, 3.0)
+        churn = surge * max(0.0, origin.returns_due - 10 * origin.returns)
+        if churn > 0 and not click.returning and not click.anonymous:
+            note(notes, CHURN, i, churn, 100 - 100 * origin.returns / origin.visits, 100 - 100 * return_rate)
+        # What is under suspicion is slow to become the usual.
+        origin.past += 1 / (1 + math.sqrt(churn) + churn / 2)
+        everyone.past += 1
+        if is_address:
+            click.new_address = is_new(slots[i])
+            click.address_clicks, click.address_usual = origin.clicks, usual

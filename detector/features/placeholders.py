@@ -1,0 +1,122 @@
+"""Ids that name nobody: the well-known ones, unfilled macros, and any that a whole crowd shares."""
+
+import hashlib
+
+import numpy as np
+
+from detector.compiled import inlined, kernel
+from detector.features.columns import ADDRESS, AGENT, CLICK_ID, DEVICE, PUBLISHER, Columns
+from detector.features.hashing import Bytes, Keys, keys_of, pair_key
+from detector.features.machine import count_bits
+from detector.features.state import Rows, State, record
+from detector.features.table import Slots, Table, is_new, row_of
+
+_ZERO_UUID = "00000000-0000-0000-0000-000000000000"
+_WORDS = [
+    *("null", "(null)", "<null>", "nil", "none", "nan", "na", "n/a", "undefined", "unknown", "empty", "\\N"),
+    *(
+        "missing",
+        "default",
+        "false",
+        "anonymous",
+        "unavailable",
+        "redacted",
+        "(not set)",
+        "not set",
+        "(none)",
+    ),
+    *("optout", "opt-out", "opt_out", "[object Object]", "-", "--", "?", "-1", "0.0.0.0", "::", "0000-0000"),
+    *(_ZERO_UUID, _ZERO_UUID.replace("0", "f"), "00:00:00:00:00:00", "ff:ff:ff:ff:ff:ff"),
+    "02:00:00:00:00:00",  # what iOS and Android give for a MAC address
+    "9774d56d682e549c",  # the ANDROID_ID of a whole generation of phones
+    *("0" * length for length in range(1, 65)),
+]
+_DIGESTS = [
+    hashlib.new(name, word.encode(), usedforsecurity=False).hexdigest()
+    for name in ("md5", "sha1", "sha256")
+    for word in ("", "null", _ZERO_UUID, "02:00:00:00:00:00")
+]
+_SLOTS = 1 << 13
+_DOLLAR, _PERCENT, _BRACE, _BRACKET, _UNDERSCORE = b"$%{[_"
+
+# The three sketches each have a bit set per value seen, so their bit counts tell "a few" from "many".
+_SPREAD = record(first_click="i8", clicks="i8", addresses="i8", agents="i8", publishers="i8", shared="?")
+
+
+class Placeholders:
+    def __init__(self, state: State, extra: tuple[str, ...]) -> None:
+        spellings = {spell(word) for word in _WORDS + _DIGESTS for spell in (str, str.upper, str.title)}
+        self._known = np.zeros(_SLOTS, np.int64)
+        for key in keys_of([*spellings, *extra]).tolist():
+            slot = key >> 8 & _SLOTS - 1
+            while self._known[slot]:
+                slot = slot + 1 & _SLOTS - 1
+            self._known[slot] = key
+        # Small on purpose: an id common enough to matter comes round again before it is evicted.
+        self._table = Table(state, "common_ids", 0.001, _SPREAD.itemsize, tallied=False)
+        self._spreads = self._table.rows("spread", _SPREAD)
+
+    def drop_known(self, columns: Columns) -> None:
+        for field in (ADDRESS, DEVICE, CLICK_ID):
+            _drop_known(self._known, columns.text, columns.offsets_of(field), columns.keys[field])
+
+    def choose_devices(self, columns: Columns) -> None:
+        """Drop device ids that a crowd shares; where there is no id, let address and user agent stand in."""
+        _choose_devices(self._spreads, self._table.locate(columns.keys[DEVICE]), columns.keys, columns.clicks)
+
+
+@inlined
+def _is_macro(text: Bytes, start: int, end: int) -> bool:
+    """As in {click_id}, ${IDFA}, [gaid], %%ID%% or __CLICKID__."""
+    first = text[start]
+    if not (first == _BRACE or first == _DOLLAR or first == _BRACKET or first == _PERCENT):  # noqa: SIM109
+        return first == _UNDERSCORE and text[start + 1] == _UNDERSCORE and text[end - 1] == _UNDERSCORE
+    digits = 0
+    for at in range(start, end):
+        digits += 48 <= text[at] <= 57
+    return digits == 0
+
+
+@kernel
+def _drop_known(known: Keys, text: Bytes, offsets: Keys, keys: Keys) -> None:
+    for i in range(len(keys)):
+        slot = keys[i] >> 8 & _SLOTS - 1
+        while known[slot] != 0 and known[slot] != keys[i]:
+            slot = slot + 1 & _SLOTS - 1
+        if keys[i] != 0 and (known[slot] != 0 or _is_macro(text, offsets[i], offsets[i + 1])):
+            keys[i] = 0
+
+
+@inlined
+def _bit(key: int) -> int:
+    return 1 << (key >> 8 & 63) if key != 0 else 0
+
+
+@kernel
+def _choose_devices(spreads: Rows, slots: Slots, keys: Keys, clicks: Rows) -> None:
+    for i in range(len(clicks)):
+        click = clicks[i]
+        click.anonymous = True
+        if slots[i] >= 0:
+            spread = row_of(spreads, slots, i)
+            if is_new(slots[i]):
+                spread.first_click = click.number
+            spread.clicks += 1
+            spread.addresses |= _bit(keys[ADDRESS, i])
+            spread.agents |= _bit(keys[AGENT, i])
+            spread.publishers |= _bit(keys[PUBLISHER, i])
+            # A bot that rotates proxies has many addresses too, but not everybody's browsers and sites,
+            # nor such a share of all clicks.
+            if spread.clicks >= 10 and not spread.shared:
+                least_share = 0.01 if spread.agents != 0 and spread.publishers != 0 else 0.03
+                spread.shared = (
+                    spread.clicks >= least_share * (click.number - spread.first_click)
+                    and (spread.addresses == 0 or count_bits(spread.addresses) >= 8)
+                    and (spread.agents == 0 or count_bits(spread.agents) >= 3)
+                    and (spread.publishers == 0 or count_bits(spread.publishers) >= 5)
+                    and spread.addresses | spread.agents != 0
+                    and click.number - spread.first_click >= 3 * spread.clicks // 2
+                )
+            click.anonymous = spread.shared
+        if click.anonymous:
+            keys[DEVICE, i] = pair_key(keys[ADDRESS, i], keys[AGENT, i]) if keys[ADDRESS, i] != 0 else 0

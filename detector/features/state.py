@@ -1,0 +1,45 @@
+"""All that the engine remembers, as named plain arrays within one memory budget."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Rows = NDArray[Any]
+"""An array of records. Kernels read their fields as attributes."""
+
+_CACHE_LINE = 64
+
+
+def record(**fields: Any) -> np.dtype[Any]:
+    return np.dtype(list(fields.items()), align=True)
+
+
+class State:
+    def __init__(self, budget_bytes: int) -> None:
+        self.budget_bytes = budget_bytes
+        self.tallies: list[NDArray[np.int64]] = []
+        """Each table's count of entries and of evictions."""
+        self._bytes: dict[str, NDArray[np.uint8]] = {}
+
+    def zeros(self, name: str, count: int, dtype: DTypeLike) -> Rows:
+        size = count * np.dtype(dtype).itemsize
+        memory = np.zeros(size + _CACHE_LINE, np.uint8)
+        start = -memory.ctypes.data % _CACHE_LINE
+        self._bytes[name] = memory[start : start + size]
+        return self._bytes[name].view(dtype)
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(map(len, self._bytes.values()))
+
+    def export(self) -> dict[str, NDArray[Any]]:
+        return {name: memory.copy() for name, memory in self._bytes.items()}
+
+    def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        for name, memory in self._bytes.items():
+            if name not in arrays or arrays[name].shape != memory.shape:
+                raise ValueError(f"the saved state does not fit these settings ({name} differs)")
+        for name, memory in self._bytes.items():
+            memory[:] = arrays[name]

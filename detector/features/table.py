@@ -1,0 +1,100 @@
+"""A fixed-size map from keys to rows, which forgets one-off keys first.
+
+Keys are located for a whole batch before any row is touched. A row that changes hands within the batch is
+cleared only when its new owner's click comes up, so results do not depend on where batches are cut.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detector.compiled import inlined, kernel
+from detector.features.hashing import Keys, pair_key
+from detector.features.machine import prefetch
+from detector.features.state import Rows, State
+
+Slots = NDArray[np.int32]
+"""Per click: twice the row's number, plus 1 if the row is new to its key; -1 if there is no key."""
+
+_WAYS = 8  # a bucket's tags and stamps fill one cache line
+_INDEX_BYTES = 8
+_LOOKAHEAD = 12
+_WORD = 0xFFFFFFFF
+
+
+class Table:
+    def __init__(
+        self, state: State, name: str, share: float, row_bytes: int, *, tallied: bool = True
+    ) -> None:
+        """Take `share` of the memory budget, for rows that add up to `row_bytes` a key."""
+        buckets = max(1, int(state.budget_bytes * share) // (_WAYS * (row_bytes + _INDEX_BYTES)))
+        self._state, self._name, self._capacity = state, name, buckets * _WAYS
+        self._index = state.zeros(f"{name}.index", 2 * self._capacity, np.uint32)
+        self._tally = state.zeros(f"{name}.tally", 3, np.int64)
+        if tallied:
+            state.tallies.append(self._tally[:2])
+
+    def rows(self, name: str, dtype: np.dtype[Any]) -> Rows:
+        """A row per key. The extra last one stays blank, to clear others with."""
+        return self._state.zeros(f"{self._name}.{name}", self._capacity + 1, dtype)
+
+    def locate(self, keys: Keys, partners: Keys | None = None) -> Slots:
+        """Find or make a row for each key, or for each pair of a key and its partner."""
+        slots = np.empty(len(keys), np.int32)
+        _locate(self._index, self._tally, keys, keys if partners is None else partners, slots)
+        return slots
+
+
+@inlined
+def _bucket(key: int, buckets: int) -> int:
+    return (((key >> 33) & 0x7FFFFFFF) * buckets >> 31) * 2 * _WAYS
+
+
+@kernel
+def _locate(index: NDArray[np.uint32], tally: Keys, keys: Keys, partners: Keys, slots: Slots) -> None:
+    buckets = len(index) // (2 * _WAYS)
+    reprieve = 2 * buckets * _WAYS  # a key seen twice outlives this many lookups' worth of newcomers
+    tick = tally[2]
+    for i in range(len(keys)):
+        ahead = min(i + _LOOKAHEAD, len(keys) - 1)
+        prefetch(index, _bucket(pair_key(keys[ahead], partners[ahead]), buckets))
+        if keys[i] == 0 or partners[i] == 0:
+            slots[i] = -1
+            continue
+        tick += 1
+        key = pair_key(keys[i], partners[i])
+        base, tag = np.uint64(_bucket(key, buckets)), np.uint32(key)
+        found = 0
+        for way in range(_WAYS):
+            found += (way + 1) * (index[base + np.uint64(way)] == tag)
+        if found:
+            index[base + np.uint64(_WAYS + found - 1)] = tick + reprieve
+            slots[i] = np.int64(base) + 2 * (found - 1)
+            continue
+        oldest = 0
+        for way in range(_WAYS):
+            age = (tick + reprieve - index[base + np.uint64(_WAYS + way)]) & _WORD
+            empty = index[base + np.uint64(way)] == 0
+            oldest = max(oldest, (age | empty << 32) * _WAYS + way)
+        way = oldest & (_WAYS - 1)
+        tally[0 if index[base + np.uint64(way)] == 0 else 1] += 1
+        index[base + np.uint64(way)] = tag
+        index[base + np.uint64(_WAYS + way)] = tick
+        slots[i] = np.int64(base) + 2 * way + 1
+    tally[2] = tick
+
+
+@inlined
+def is_new(slot: int) -> bool:
+    return slot & 1 == 1
+
+
+@inlined
+def row_of(rows: Rows, slots: Slots, i: int) -> Any:
+    """Click i's row, blank if it is new. The click must have a key."""
+    prefetch(rows, slots[min(i + _LOOKAHEAD, len(slots) - 1)] >> 1)
+    number = np.uint64(slots[i] >> 1)
+    if is_new(slots[i]):
+        rows[number] = rows[np.uint64(len(rows) - 1)]
+    return rows[number]

@@ -1,0 +1,82 @@
+"""Every view of a batch, computed in the order in which they depend on each other."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detector.compiled import kernel
+from detector.features import audience, device, origin
+from detector.features.clock import Clock
+from detector.features.columns import ADDRESS, CAMPAIGN, PUBLISHER, SUBNET, Columns
+from detector.features.delays import measure_delays
+from detector.features.evidence import USUAL, Evidence, Notes, note
+from detector.features.ip import parse_addresses
+from detector.features.placeholders import Placeholders
+from detector.features.standin import StandIns
+from detector.features.state import State
+from detector.features.targets import Target
+
+VIEWS = (
+    device.FEATURES,
+    origin.ADDRESS_FEATURES,
+    origin.SUBNET_FEATURES,
+    audience.FEATURES["publisher"],
+    audience.FEATURES["campaign"],
+)
+
+
+class Findings(NamedTuple):
+    evidence: tuple[Evidence, ...]
+    """One for each of `VIEWS`."""
+    campaign_gaps: NDArray[np.float32]
+    """Seconds since the same device clicked the same campaign."""
+
+
+class Views:
+    def __init__(self, state: State, placeholder_ids: tuple[str, ...]) -> None:
+        self.clock = Clock(state)
+        self._placeholders = Placeholders(state, placeholder_ids)
+        self._devices = device.DeviceHistory(state, 2 * audience.MEMBER.itemsize)
+        self._stand_ins = StandIns(state)
+        self._targets = Target(state, "publisher", PUBLISHER, 0.06), Target(state, "campaign", CAMPAIGN, 0.03)
+        self._subnets = origin.OriginView(state, SUBNET, 0.07, self._targets)
+        self._addresses = origin.OriginView(state, ADDRESS, 0.15, self._targets)
+        self._audiences = [
+            audience.AudienceView(state, target, self._devices.table) for target in self._targets
+        ]
+
+    def identify(self, columns: Columns) -> None:
+        """Settle when each click happened, and which of its ids are real."""
+        keys = columns.keys
+        self.clock.stamp(columns.timestamps_us, columns.clicks)
+        self._placeholders.drop_known(columns)
+        parse_addresses(
+            columns.text, columns.offsets_of(ADDRESS), columns.ip_groups, keys[ADDRESS], keys[SUBNET]
+        )
+
+    def observe(self, columns: Columns) -> Findings:
+        """Count identified clicks, and say what stands out about each."""
+        self._placeholders.choose_devices(columns)
+        measure_delays(columns)
+        devices, of_device = self._devices.observe(columns)
+        targets = {target.field: target.observe(columns) for target in self._targets}
+        of_subnet = self._subnets.observe(columns, devices, targets)
+        of_address = self._addresses.observe(columns, devices, targets)
+        for field, feature in ((PUBLISHER, device.ON_PUBLISHER), (CAMPAIGN, device.ON_CAMPAIGN)):
+            _note_focus(targets[field].repeats.clicks, targets[field].shares, of_device.notes, feature)
+        self._stand_ins.discount(columns, of_device.notes)
+        of_targets = [
+            view.observe(columns, devices, target)
+            for view, target in zip(self._audiences, targets.values(), strict=True)
+        ]
+        return Findings((of_device, of_address, of_subnet, *of_targets), targets[CAMPAIGN].repeats.gaps)
+
+
+@kernel
+def _note_focus(
+    repeats: NDArray[np.float32], shares: NDArray[np.float32], notes: Notes, feature: int
+) -> None:
+    for i in range(len(repeats)):
+        # Where one target has all the traffic, clicking only on it says nothing.
+        note(notes, feature, i, repeats[i] * (1 - shares[i]), repeats[i], USUAL)

@@ -1,0 +1,1 @@
+"""Checks that need no model. They work from the first click."""
