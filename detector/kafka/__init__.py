@@ -1,0 +1,1 @@
+"""Transport only: batch reads and writes, the event-time merge, groups and transactions."""

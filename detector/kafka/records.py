@@ -1,0 +1,147 @@
+"""Records as spans of one buffer, found without building an object for each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from kafka import errors
+from kafka.record.util import decode_varint
+from numpy.typing import NDArray
+
+from detector.compiled import inlined, kernel
+
+BatchHead = tuple[int, int, int, int, int, int, int]
+"""A record batch: partition, base offset, base time, append time or -1, records, bytes, first offset wanted."""
+
+_PARTITION, _OFFSET, _TIME, _KEY_START, _KEY_LENGTH, _START, _LENGTH, _END = range(8)
+_FIELDS = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Records:
+    """Arrays have one item per record. A length of -1 stands for null."""
+
+    buffer: NDArray[np.uint8]
+    table: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return int(self.table.shape[1])
+
+    @property
+    def partitions(self) -> NDArray[np.int64]:
+        return self._field(_PARTITION)
+
+    @property
+    def offsets(self) -> NDArray[np.int64]:
+        return self._field(_OFFSET)
+
+    @property
+    def times_ms(self) -> NDArray[np.int64]:
+        return self._field(_TIME)
+
+    @property
+    def starts(self) -> NDArray[np.int64]:
+        return self._field(_START)
+
+    @property
+    def lengths(self) -> NDArray[np.int64]:
+        return self._field(_LENGTH)
+
+    def take(self, rows: NDArray[np.int64] | NDArray[np.bool_] | slice) -> "Records":
+        return Records(self.buffer, np.ascontiguousarray(self.table[:, rows]))
+
+    def keys(self) -> list[bytes | None]:
+        return self._spans(self._field(_KEY_START), self._field(_KEY_LENGTH))
+
+    def values(self) -> list[bytes | None]:
+        return self._spans(self.starts, self.lengths)
+
+    def headers(self, row: int) -> dict[str, bytes | None]:
+        data = self.buffer.data
+        count, position = decode_varint(data, int(self.starts[row] + max(self.lengths[row], 0)))
+        texts: list[bytes | None] = []
+        for _ in range(2 * count):
+            length, position = decode_varint(data, position)
+            texts.append(bytes(data[position : position + length]) if length >= 0 else None)
+            position += max(length, 0)
+        names = [(name or b"").decode(errors="replace") for name in texts[::2]]
+        return dict(zip(names, texts[1::2], strict=True))
+
+    def _field(self, field: int) -> NDArray[np.int64]:
+        values: NDArray[np.int64] = self.table[field]
+        return values
+
+    def _spans(self, starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> list[bytes | None]:
+        data = self.buffer.data
+        return [
+            bytes(data[start : start + length]) if length >= 0 else None
+            for start, length in zip(starts.tolist(), lengths.tolist(), strict=True)
+        ]
+
+
+def unpack(heads: Sequence[BatchHead], bodies: Sequence[bytes | memoryview]) -> Records:
+    """The records of decompressed record batches, in the order given."""
+    batches = np.array(heads, np.int64).reshape(-1, 7)
+    buffer = np.frombuffer(bytearray().join(bodies), np.uint8)
+    table = np.empty((_FIELDS, batches[:, 4].sum()), np.int64)
+    count = _find_records(buffer, batches, table) if heads else 0
+    if count < 0:
+        raise errors.CorruptRecordError("a record runs past the end of its batch")
+    return Records(buffer, np.ascontiguousarray(table[:, :count]))
+
+
+def joined(parts: Sequence[Records]) -> Records:
+    """The parts' records in a buffer of their own, which frees the parts' buffers."""
+    buffers, tables, size = [np.empty(0, np.uint8)], [np.empty((_FIELDS, 0), np.int64)], 0
+    for part in filter(len, parts):
+        first, last = int(part.table[_KEY_START].min()), int(part.table[_END].max())
+        table = part.table.copy()
+        table[[_KEY_START, _START, _END]] += size - first
+        buffers.append(part.buffer[first:last])
+        tables.append(table)
+        size += last - first
+    return Records(np.concatenate(buffers), np.concatenate(tables, axis=1))
+
+
+@inlined
+def _varint(buffer: NDArray[np.uint8], position: int, end: int) -> tuple[int, int]:
+    """A zigzag varint and the position after it, which lies past `end` if it is cut short."""
+    bits, shift = np.uint64(0), np.uint64(0)
+    while position < end and shift < 64:
+        byte = buffer[position]
+        position += 1
+        bits |= np.uint64(byte & 127) << shift
+        if byte < 128:
+            return int(np.int64(bits >> np.uint64(1)) ^ -np.int64(bits & np.uint64(1))), position
+        shift += np.uint64(7)
+    return 0, end + 1
+
+
+@kernel
+def _find_records(buffer: NDArray[np.uint8], batches: NDArray[np.int64], table: NDArray[np.int64]) -> int:
+    """Fill `table` and return how many records are wanted, or -1 if a batch is malformed."""
+    row = end = 0
+    for batch in range(len(batches)):
+        position, end = end, end + batches[batch, 5]
+        for _ in range(batches[batch, 4]):
+            size, position = _varint(buffer, position, end)
+            if size < 0 or size > end - position:
+                return -1
+            record_end = position + size
+            time_delta, position = _varint(buffer, position + 1, record_end)
+            offset_delta, position = _varint(buffer, position, record_end)
+            key_length, key_start = _varint(buffer, position, record_end)
+            length, start = _varint(buffer, key_start + min(max(key_length, 0), size), record_end)
+            if max(length, 0) > record_end - start:
+                return -1
+            position = record_end
+            if batches[batch, 1] + offset_delta >= batches[batch, 6]:
+                table[_PARTITION, row] = batches[batch, 0]
+                table[_OFFSET, row] = batches[batch, 1] + offset_delta
+                appended = batches[batch, 3]
+                table[_TIME, row] = appended if appended >= 0 else batches[batch, 2] + time_delta
+                table[_KEY_START, row], table[_KEY_LENGTH, row] = key_start, max(key_length, -1)
+                table[_START, row], table[_LENGTH, row] = start, max(length, -1)
+                table[_END, row] = record_end
+                row += 1
+    return row

@@ -1,0 +1,112 @@
+"""What the cluster says about topics, and creating them."""
+
+from dataclasses import dataclass
+from types import TracebackType
+from typing import Self
+
+from kafka import KafkaAdminClient, TopicPartition, errors
+from kafka.admin import ConfigResource, ConfigResourceType
+from kafka.protocol.consumer import IsolationLevel, OffsetSpec
+
+from detector.errors import DetectorError, UsageError
+from detector.kafka.clients import connect, disconnect
+from detector.settings.service import KafkaSettings
+
+DEFAULT_MESSAGE_BYTES = 1_000_000
+_TIMEOUT_MS = 10_000
+
+Offsets = dict[int, int]
+"""An offset for each of a topic's partitions."""
+
+
+class MissingTopic(UsageError):
+    """The topic does not exist."""
+
+
+@dataclass(frozen=True, slots=True)
+class Topic:
+    name: str
+    id: str
+    """Changes when the topic is deleted and created again. Empty on brokers before 2.8."""
+    partitions: int
+
+
+class Topics:
+    """An admin client. Calls raise the library's errors when the broker is lost."""
+
+    def __init__(self, settings: KafkaSettings) -> None:
+        self._settings = settings
+        self._admin = connect(KafkaAdminClient, settings)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: type[BaseException] | BaseException | TracebackType | None) -> None:
+        disconnect(self._admin)
+
+    def find(self, name: str) -> Topic | None:
+        (found,) = self._admin.describe_topics([name])
+        error = errors.for_code(found["error_code"])
+        if error is errors.UnknownTopicOrPartitionError:
+            return None
+        if error is not errors.NoError:
+            raise error(name)
+        return Topic(name, str(found.get("topic_id") or ""), len(found["partitions"]))
+
+    def require(self, name: str) -> Topic:
+        if topic := self.find(name):
+            return topic
+        raise MissingTopic(
+            f"{self._settings.bootstrap_servers}: there is no topic `{name}`. Create it, or name another"
+        )
+
+    def ensure(self, name: str, partitions: int = -1, message_bytes: int | None = None) -> Topic:
+        """Create a topic, at the broker's default replication, unless it exists."""
+        if topic := self.find(name):
+            return topic
+        configs = {"max.message.bytes": str(message_bytes)} if message_bytes else {}
+        try:
+            self._admin.create_topics({name: {"num_partitions": partitions, "configs": configs}})
+        except errors.TopicAlreadyExistsError:
+            pass
+        except errors.BrokerResponseError as error:
+            if isinstance(error, errors.RetriableError):
+                raise
+            if configs:
+                return self.ensure(name, partitions)
+            raise DetectorError(
+                f"{self._settings.bootstrap_servers}: cannot create the topic `{name}` "
+                f"({type(error).__name__}). Have it created, or name another"
+            ) from None
+        self._admin.wait_for_topics([name])
+        return self.require(name)
+
+    def message_bytes(self, name: str) -> int:
+        """The largest record batch that the topic takes; Kafka's default where that may not be read."""
+        resource = ConfigResource(ConfigResourceType.TOPIC, name, ["max.message.bytes"])
+        try:
+            found = self._admin.describe_configs([resource], config_filter="all")
+            return int(found["topic"][name]["max.message.bytes"]["value"])
+        except (errors.AuthorizationError, KeyError):
+            return DEFAULT_MESSAGE_BYTES
+
+    def starts(self, topic: Topic) -> Offsets:
+        return self._offsets(topic, OffsetSpec.EARLIEST, IsolationLevel.READ_COMMITTED)
+
+    def ends(self, topic: Topic) -> Offsets:
+        """Where a read_committed reader stops for now: before the first open transaction."""
+        return self._offsets(topic, OffsetSpec.LATEST, IsolationLevel.READ_COMMITTED)
+
+    def written(self, topic: Topic) -> Offsets:
+        """The end of everything written, open transactions included."""
+        return self._offsets(topic, OffsetSpec.LATEST, IsolationLevel.READ_UNCOMMITTED)
+
+    def first_at(self, topic: Topic, time_ms: int) -> Offsets:
+        """The first offsets stamped `time_ms` or later, for the partitions that have one."""
+        found = self._offsets(topic, time_ms, IsolationLevel.READ_UNCOMMITTED)
+        return {partition: offset for partition, offset in found.items() if offset >= 0}
+
+    def _offsets(self, topic: Topic, which: int, isolation: int) -> Offsets:
+        wanted = {TopicPartition(topic.name, partition): which for partition in range(topic.partitions)}
+        found = self._admin.list_partition_offsets(wanted, isolation, _TIMEOUT_MS)
+        return {place.partition: result.offset for place, result in sorted(found.items())}

@@ -1,0 +1,1 @@
+"""`detector run`: the loop, recovery, snapshots and list reloading."""
