@@ -124,9 +124,12 @@ class Engine:
             open_incidents=len(self._incidents),
         )
 
-    def export_state(self) -> dict[str, NDArray[Any]]:
-        """Copies of everything that later verdicts depend on, except the lists."""
-        return self._state.export() | self.learner.export() | self._incidents.export()
+    def export_state(self, *, copy: bool = True) -> dict[str, NDArray[Any]]:
+        """Everything that later verdicts depend on, except the lists.
+
+        Without `copy` the arrays are the engine's own, and hold only until the next `process`.
+        """
+        return self._state.export(copy) | self.learner.export() | self._incidents.export()
 
     def restore_state(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         self._state.restore(arrays)

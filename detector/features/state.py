@@ -34,8 +34,8 @@ class State:
     def size_bytes(self) -> int:
         return sum(map(len, self._bytes.values()))
 
-    def export(self) -> dict[str, NDArray[Any]]:
-        return {name: memory.copy() for name, memory in self._bytes.items()}
+    def export(self, copy: bool) -> dict[str, NDArray[Any]]:
+        return {name: memory.copy() if copy else memory for name, memory in self._bytes.items()}
 
     def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         for name, memory in self._bytes.items():
