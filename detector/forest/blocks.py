@@ -16,11 +16,9 @@ from detector.forest.ranking import BLOCK, STAGE_STEP, Floats, decide_cuts, floa
 from detector.forest.rows import Rows
 from detector.forest.trees import LEAF, Links, Trees
 
-TALLEST = 16
-"""A path has 16 bits."""
-MOST_NODES = 1 << 21
-"""Each thread needs 32 bytes of scratch for each node. Far beyond the caches, walking is as fast."""
-
+_TALLEST = 16  # a path has 16 bits
+_MOST_PATHS = 1 << 23  # beyond this, tables and scratch lie so far outside the caches that a walk is as fast
+_WIDEST = 1024  # a block ranks every value of a row, and a walk reads only those on its paths
 _GROUP = 10
 """Trees whose tables stay in the first-level cache together. Their leaf values add up within 32 bits."""
 
@@ -38,55 +36,70 @@ class _Routes(NamedTuple):
     """By tree and path. Trees of one leaf worth nothing fill the last group."""
 
 
+class _Scratch(NamedTuple):
+    """One thread's working memory, beside the staged values."""
+
+    groups: NDArray[np.uint32]
+    going_left: NDArray[np.uint8]
+    """A lane for each slot."""
+    reaching: NDArray[np.uint8]
+    """A lane for each node of one tree."""
+    paths: NDArray[np.uint8]
+    """A block of low bytes for each tree of a group, and then a block of high bytes for each."""
+    path_pairs: NDArray[np.uint16]
+    """The same memory as `paths`."""
+
+
+def suit_blocks(tree_count: int, height: int, width: int) -> bool:
+    return height <= _TALLEST and tree_count << max(height, 8) <= _MOST_PATHS and width <= _WIDEST
+
+
 class BlockTables:
     """A forest laid out for scoring by blocks."""
 
     def __init__(self, trees: Trees, links: Links, values: NDArray[np.uint32], width: int) -> None:
         splits = np.flatnonzero(trees.columns != LEAF)
-        self._search, self._keys, slots = sort_cuts(
-            trees.columns.take(splits), trees.cuts.take(splits), width
-        )
+        self._search, self._keys, slots = sort_cuts(trees.columns[splits], trees.cuts[splits], width)
         self._narrow_keys, self._may_narrow = float32_keys(self._keys)
         self._levels = levels = max(8, int(links.depths.max()))
         tree_count = -(-len(trees.node_counts) // _GROUP) * _GROUP
-        level_starts = np.zeros(tree_count * levels + 1, np.uint32)
-        self._routes = _Routes(
-            slots, np.empty_like(slots), level_starts, np.zeros(tree_count << levels, np.uint32)
-        )
-        _lay_out(
-            links.roots, links.lefts, links.depths, values, levels, np.zeros_like(values), *self._routes[1:]
-        )
-        self._slot_bytes = int(self._search.first_slots[-1]) * LANE_BYTES
-        self._node_bytes = int(trees.node_counts.max()) * LANE_BYTES
-        self._spare_scratch: list[tuple[NDArray[np.uint8], ...]] = []
+        places, level_starts = np.empty_like(slots), np.zeros(tree_count * levels + 1, np.uint32)
+        leaf_values, paths = np.zeros(tree_count << levels, np.uint32), np.empty_like(values)
+        roots, _, parents, depths = links
+        _lay_out(roots, parents, depths, values, levels, paths, places, level_starts, leaf_values)
+        self._routes = _Routes(slots, places, level_starts, leaf_values)
+        self._most_nodes = int(trees.node_counts.max())
+        self._idle: list[tuple[NDArray[np.float64], _Scratch]] = []
 
     def sum_leaves(self, rows: Rows, totals: NDArray[np.float64]) -> bool:
-        """Add to each row's total the values of the leaves that it reaches. False if one may not be finite."""
+        """Add to each row's total the values of its leaves. False if some value may not be finite."""
         keys = self._narrow_keys if self._may_narrow or rows.itemsize == 4 else self._keys
         try:
-            scratch = self._spare_scratch.pop()
+            stage, scratch = self._idle.pop()
         except IndexError:
-            scratch = self._new_scratch()
-        staged, *others = scratch
-        table, stage = rows.ravel(), staged.view(keys.dtype)
-        finite = _sum_leaves(table, *self._search, keys, *self._routes, self._levels, stage, *others, totals)
-        self._spare_scratch.append(scratch)
+            stage, scratch = aligned_empty(TILE * STAGE_STEP, np.float64), self._new_scratch()
+        table, staged = rows.ravel(), stage.view(keys.dtype)
+        finite = _sum_leaves(
+            table, *self._search, keys, *self._routes, self._levels, staged, *scratch, totals
+        )
+        self._idle.append((stage, scratch))
         return finite
 
-    def _new_scratch(self) -> tuple[NDArray[np.uint8], ...]:
-        sizes = TILE * STAGE_STEP * 8, BLOCK * 4, self._slot_bytes, self._node_bytes, 2 * _GROUP * BLOCK
-        memory, parts = aligned_empty(sum(sizes), np.uint8), []
-        for size in sizes:
-            parts.append(memory[:size])
-            memory = memory[size:]
-        staged, groups, going_left, reaching, paths = parts
-        return staged, groups.view(np.uint32), going_left, reaching, paths, paths.view(np.uint16)
+    def _new_scratch(self) -> _Scratch:
+        paths = aligned_empty(2 * _GROUP * BLOCK, np.uint8)
+        return _Scratch(
+            groups=aligned_empty(BLOCK, np.uint32),
+            going_left=aligned_empty(int(self._search.first_slots[-1]) * LANE_BYTES, np.uint8),
+            reaching=aligned_empty(self._most_nodes * LANE_BYTES, np.uint8),
+            paths=paths,
+            path_pairs=paths.view(np.uint16),
+        )
 
 
 @kernel
 def _lay_out(
     roots: NDArray[np.int64],
-    lefts: NDArray[np.uint32],
+    parents: NDArray[np.uint32],
     depths: NDArray[np.int32],
     values: NDArray[np.uint32],
     levels: int,
@@ -95,17 +108,20 @@ def _lay_out(
     level_starts: NDArray[np.uint32],
     leaf_values: NDArray[np.uint32],
 ) -> None:
+    """Fill in the routes. `paths` is scratch."""
     splits = 0
     for tree in range(len(roots) - 1):
-        for node in range(roots[tree], roots[tree + 1]):
-            # A split shares its path with its right child, which comes later and overwrites it.
+        root = roots[tree]
+        paths[root] = 0
+        for node in range(root + 1, roots[tree + 1], 2):
+            paths[node + 1] = paths[parents[node]]
+            paths[node] = paths[node + 1] | 1 << (depths[node] - 1)
+            places[splits] = (parents[node] - root) * LANE_BYTES
+            splits += 1
+            level_starts[tree * levels + depths[node]] = splits
+        # A split shares its path with its right child, which comes later and overwrites it.
+        for node in range(root, roots[tree + 1]):
             leaf_values[(tree << levels) + paths[node]] = values[node]
-            left = lefts[node]
-            if left != node:
-                paths[left], paths[left + 1] = paths[node] | 1 << depths[node], paths[node]
-                places[splits] = (node - roots[tree]) * LANE_BYTES
-                splits += 1
-                level_starts[tree * levels + depths[node] + 1] = splits
     for level in range(1, len(level_starts)):
         if not level_starts[level]:
             level_starts[level] = level_starts[level - 1]
@@ -122,7 +138,7 @@ def _find_paths(
     reaching: NDArray[np.uint8],
     paths: NDArray[np.uint8],
 ) -> None:
-    """Leave each row's path in the tree's part of `paths`. A high byte lies a whole group further on."""
+    """Leave each row's path in the tree's part of `paths`."""
     store(reaching, 0, repeat(0xFF))
     child = LANE_BYTES
     for level in range(8 if levels == 8 else 16):

@@ -1,15 +1,26 @@
 """What is decided for each column before trees grow: which trees may cut it, and over what range."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from detector.compiled import kernel
-from detector.forest.rows import Rows
+from detector.forest.rows import Rows, Table, as_rows
 
 _LARGEST = np.finfo(np.float64).max
 _SMALLEST = np.finfo(np.float64).smallest_normal
+_NORMAL_KURTOSIS = 3
+_CLEARLY = 5
+"""Standard errors. Fewer would let in several of some hundreds of normal columns by chance."""
+
+
+class Subspaces(NamedTuple):
+    """A tree may cut the first `sizes[tree]` of `columns[tree]`."""
+
+    columns: NDArray[np.uint64]
+    sizes: NDArray[np.int64]
 
 
 def cut_box(rows: Rows, cut_range: object, cut_margin: float | None) -> NDArray[np.float64]:
@@ -36,12 +47,21 @@ def _extremes(rows: Rows) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     return by_column.min(axis=1), by_column.max(axis=1)
 
 
-def by_kurtosis(rows: Rows, samples: NDArray[np.uint64], count: int) -> NDArray[np.uint64]:
-    """For each sample of the rows, the `count` columns whose kurtosis in it is highest."""
-    kurtoses = np.empty((len(samples), rows.shape[1]))
+def by_kurtosis(table: Table, samples: NDArray[np.uint64], count: int | None) -> Subspaces:
+    """For each sample of the rows, the `count` columns whose kurtosis in it is highest.
+
+    With no count, those whose tails are clearly heavier than a normal distribution's, or all if none's are.
+    """
+    width = table.shape[1]
+    kurtoses = np.empty((len(samples), width))
     for sample, out in zip(samples, kurtoses, strict=True):
-        _kurtoses(rows[sample], np.zeros((5, rows.shape[1])), out)
-    return np.argsort(-kurtoses, axis=1, kind="stable")[:, :count].astype(np.uint64)
+        _kurtoses(as_rows(table[sample]), np.zeros((5, width)), out)
+    order = np.argsort(-kurtoses, axis=1, kind="stable").astype(np.uint64)
+    if count is not None:
+        return Subspaces(order, np.full(len(samples), count))
+    standard_error = math.sqrt(24 / samples.shape[1])
+    heavy = (kurtoses > _NORMAL_KURTOSIS + _CLEARLY * standard_error).sum(axis=1)
+    return Subspaces(order, np.where(heavy, heavy, width))
 
 
 @kernel

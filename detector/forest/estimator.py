@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from detector.errors import UsageError
 from detector.forest import columns, growing, storage
 from detector.forest.options import Options
-from detector.forest.rows import Rows, as_rows, column_names, refuse_non_finite
+from detector.forest.rows import Table, as_rows, as_table, column_names, require_finite
 from detector.forest.scoring import Scorer
 from detector.forest.threads import in_shares
 from detector.forest.threshold import two_means
@@ -45,7 +45,8 @@ class IsolationForest(Options):
     max_features
         The columns that each tree may cut: a number or a fraction.
     feature_choice
-        How a tree gets those columns: at "random", or by the highest "kurtosis" in its sample.
+        How a tree gets those columns: at "random", or by the highest "kurtosis" in its sample. With
+        "kurtosis" and `max_features` left at 1.0, it gets those with clearly heavier tails than a normal's.
     scoring
         "path_length", or "relative_mass" for anomalies that are sparse only beside their neighbours.
     normal_label
@@ -75,22 +76,23 @@ class IsolationForest(Options):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Grow the trees. `y` is ignored unless `normal_label` is set."""
-        rows = as_rows(X)
-        if not rows.size:
-            raise UsageError(f"X needs at least one row and one column, but its shape is {rows.shape}")
-        self._check_options(rows.shape[1])
-        if self._checks_all_of(rows) and not np.isfinite(rows).all():
-            refuse_non_finite(rows)
+        table = as_table(X)
+        if not table.size:
+            raise UsageError(f"X needs at least one row and one column, but its shape is {table.shape}")
+        width = table.shape[1]
+        self._check_options(width)
+        if self._checks_all_of(table):
+            require_finite(table)
         if self.normal_label is not None:
-            rows = self._normal_rows(rows, y)
-        scorer = Scorer(self._grow(rows), rows.shape[1], self.scoring == "relative_mass")
-        self._adopt(scorer, rows.shape[1], column_names(X), *self._threshold(scorer, rows))
+            table = self._normal_rows(table, y)
+        scorer = Scorer(self._grow(table), width, self.scoring == "relative_mass")
+        self._adopt(scorer, column_names(X), *self._threshold(scorer, table))
         return self
 
     def anomaly_score(self, X: Any) -> NDArray[np.float64]:
         """The paper's s(x), or the relative mass: from 0 to 1, higher being stranger."""
-        rows = self._rows_like_training(X)
-        return self._scorer.score(rows, self.n_jobs)
+        table = self._table_like_training(X)
+        return self._scorer.score(table, self.n_jobs)
 
     def score_samples(self, X: Any) -> NDArray[np.float64]:
         """The opposite of `anomaly_score`: lower is stranger."""
@@ -114,8 +116,8 @@ class IsolationForest(Options):
         A column earns what its cuts took off the row's expected path length, less what they added. Where no
         column earns anything, the row is ordinary, and the columns that the forest cuts share evenly.
         """
-        rows = self._rows_like_training(X)
-        return self._scorer.explain(rows, self.n_jobs)
+        table = self._table_like_training(X)
+        return self._scorer.explain(table, self.n_jobs)
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         """The fitted forest as new one-dimensional arrays of numbers."""
@@ -138,7 +140,7 @@ class IsolationForest(Options):
         if isinstance(forest.cut_range, list):
             forest.cut_range = tuple(forest.cut_range)
         scorer = Scorer(trees, details.width, details.by_relative_mass)
-        forest._adopt(scorer, details.width, details.column_names, details.offset, details.centres)
+        forest._adopt(scorer, details.column_names, details.offset, details.centres)
         return forest
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -162,69 +164,64 @@ class IsolationForest(Options):
 
         return Tags(estimator_type="outlier_detector", target_tags=TargetTags(required=False))
 
-    def _checks_all_of(self, rows: Rows) -> bool:
-        """Checking a large table would cost more than the fit, so there only the values used are checked."""
-        copies_or_scans = self.normal_label, self.cut_range, self.cut_margin
-        return (
-            rows.size <= _VALUES_CHECKED_WHOLE
-            or self.feature_choice == "kurtosis"
-            or any(option is not None for option in copies_or_scans)
-        )
+    def _cuts_in_box(self) -> bool:
+        return self.cut_range is not None or self.cut_margin is not None
 
-    def _normal_rows(self, rows: Rows, y: Any) -> Rows:
+    def _checks_all_of(self, table: Table) -> bool:
+        """A plain fit on a large table checks only the values it uses: the rest would cost more than it."""
+        plain = self.normal_label is None and self.feature_choice == "random" and not self._cuts_in_box()
+        return table.size <= _VALUES_CHECKED_WHOLE or not plain
+
+    def _normal_rows(self, table: Table, y: Any) -> Table:
         labels = np.asarray(y)
-        if labels.shape != (len(rows),):
+        if labels.shape != (len(table),):
             raise UsageError(
-                f"normal_label is set, so fit needs y with one label for each of {len(rows)} rows"
+                f"normal_label is set, so fit needs y, with one label for each of {len(table)} rows"
             )
-        normal = labels == self.normal_label
+        normal: NDArray[np.bool_] = labels == self.normal_label
         if not normal.any():
             raise UsageError(f"no label in y equals normal_label={self.normal_label!r}")
-        return as_rows(rows[normal])
+        return table[normal]
 
-    def _grow(self, rows: Rows) -> Trees:
-        row_count, width = rows.shape
+    def _grow(self, table: Table) -> Trees:
+        row_count, width = table.shape
         sample_size, subspace_size = self._sample_size(row_count), self._subspace_size(width)
-        seeds = np.random.default_rng(self.random_state).integers(
-            2**64, size=self.n_estimators, dtype=np.uint64
-        )
+        generator = np.random.default_rng(self.random_state)
+        seeds = generator.integers(2**64, size=(3, self.n_estimators), dtype=np.uint64)
         smallest_split = _SMALLEST_SPLIT_BY_MASS if self.scoring == "relative_mass" else 2
         box = growing.NO_BOX
-        if self.cut_range is not None or self.cut_margin is not None:
-            box = columns.cut_box(rows, self.cut_range, self.cut_margin)
+        if self._cuts_in_box():
+            table = as_rows(table)
+            box = columns.cut_box(table, self.cut_range, self.cut_margin)
 
         def grow_share(share: slice) -> Trees:
-            streams = seeds[share]
-            samples = growing.draw_samples(streams, row_count, sample_size)
+            for_rows, for_columns, for_cuts = (each[share] for each in seeds)
+            samples = growing.draw_samples(for_rows, row_count, sample_size)
             if self.feature_choice == "kurtosis":
-                subspaces = columns.by_kurtosis(rows, samples, subspace_size)
+                subspaces = columns.by_kurtosis(table, samples, subspace_size)
             else:
-                subspaces = growing.draw_samples(streams, width, subspace_size)
-            return growing.grow(rows, streams, samples, subspaces, box, smallest_split)
+                drawn = growing.draw_samples(for_columns, width, subspace_size or width)
+                subspaces = columns.Subspaces(drawn, np.full(len(drawn), drawn.shape[1]))
+            return growing.grow(table, for_cuts, samples, subspaces, box, smallest_split)
 
-        shares = in_shares(grow_share, len(seeds), self.n_jobs, _DRAWS_WORTH_A_THREAD // sample_size)
+        shares = in_shares(grow_share, seeds.shape[1], self.n_jobs, _DRAWS_WORTH_A_THREAD // sample_size)
         return Trees(*map(np.concatenate, zip(*shares, strict=True)))
 
-    def _threshold(self, scorer: Scorer, rows: Rows) -> tuple[float, tuple[float, float] | None]:
+    def _threshold(self, scorer: Scorer, table: Table) -> tuple[float, tuple[float, float] | None]:
         """`offset_` and `centres_`. Relative mass has no natural line, so for it "auto" means 2-means."""
         if self.contamination == "auto" and not scorer.by_relative_mass:
             return -0.5, None
-        scores = scorer.score(rows, self.n_jobs)
+        scores = scorer.score(table, self.n_jobs)
         if isinstance(self.contamination, str):
             centres = two_means(scores)
             return -sum(centres) / 2, centres
         return float(np.percentile(-scores, 100 * self.contamination)), None
 
     def _adopt(
-        self,
-        scorer: Scorer,
-        width: int,
-        names: list[str] | None,
-        offset: float,
-        centres: tuple[float, float] | None,
+        self, scorer: Scorer, names: list[str] | None, offset: float, centres: tuple[float, float] | None
     ) -> None:
         self._scorer, self._names = scorer, names
-        self.n_features_in_, self.max_samples_ = width, int(scorer.trees.sizes[0])
+        self.n_features_in_, self.max_samples_ = scorer.width, int(scorer.trees.sizes[0])
         self.offset_, self.centres_ = offset, centres
         vars(self).pop("feature_names_in_", None)
         if names:
@@ -234,12 +231,12 @@ class IsolationForest(Options):
         if not self.__sklearn_is_fitted__():
             raise NotFittedError("This IsolationForest is not fitted yet. Call fit first")
 
-    def _rows_like_training(self, X: Any) -> Rows:
+    def _table_like_training(self, X: Any) -> Table:
         self._require_fitted()
-        rows = as_rows(X)
-        if rows.shape[1] != self.n_features_in_:
+        table = as_table(X)
+        if table.shape[1] != self.n_features_in_:
             raise UsageError(
-                f"X has {rows.shape[1]} features, but IsolationForest is expecting {self.n_features_in_} "
+                f"X has {table.shape[1]} features, but IsolationForest is expecting {self.n_features_in_} "
                 "features as input"
             )
         if self._names and (names := column_names(X)) and names != self._names:
@@ -248,4 +245,4 @@ class IsolationForest(Options):
                 f"X has the column {found!r} where fit saw {wanted!r}. "
                 "Select the columns of feature_names_in_, in that order"
             )
-        return rows
+        return table

@@ -1,4 +1,4 @@
-"""Growing trees. Each has its own random stream, so a seed gives one forest however the work is shared."""
+"""Growing trees. Each has seeds of its own, so the forest is the same however the work is shared."""
 
 import math
 from typing import Any
@@ -7,51 +7,58 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detector.compiled import inlined, kernel
-from detector.forest.rows import Rows, refuse_non_finite
+from detector.forest.columns import Subspaces
+from detector.forest.rows import Table, as_rows, is_ready, require_finite
 from detector.forest.trees import LEAF, Trees, height_limit
 
 NO_BOX = np.empty((0, 2))
 _FLOAT64_EXTRA_BITS = 29
 
 
-def draw_samples(streams: NDArray[np.uint64], population: int, size: int) -> NDArray[np.uint64]:
-    """For each stream, `size` different numbers below `population`."""
-    samples = np.empty((len(streams), size), np.uint64)
-    _draw_samples(streams, population, np.zeros(population // 8 + 1, np.uint8), samples)
+def draw_samples(seeds: NDArray[np.uint64], population: int, size: int) -> NDArray[np.uint64]:
+    """For each seed, `size` different numbers below `population`."""
+    samples = np.empty((len(seeds), size), np.uint64)
+    _draw_samples(seeds, population, np.zeros(population // 8 + 1, np.uint8), samples)
     return samples
 
 
 def grow(
-    rows: Rows,
-    streams: NDArray[np.uint64],
+    table: Table,
+    seeds: NDArray[np.uint64],
     samples: NDArray[np.uint64],
-    subspaces: NDArray[np.uint64],
+    subspaces: Subspaces,
     box: NDArray[np.float64],
     smallest_split: int,
 ) -> Trees:
-    """One tree for each stream, on its sample of the rows and its subspace of the columns.
+    """One tree for each seed, on its sample of the rows and its subspace of the columns.
 
-    `box` holds each column's lowest and highest cut. With NO_BOX, cuts fall within each node's own rows.
+    `box` holds each column's lowest and highest cut, and then the table must be finite. With NO_BOX, cuts
+    fall within each node's own rows.
     """
     count, sample_size = samples.shape
+    if is_ready(table) or len(table) <= 2 * samples.size:
+        rows = as_rows(table)
+    else:  # convert only the rows that were drawn
+        rows = as_rows(table[samples.ravel()])
+        samples = np.arange(samples.size, dtype=np.uint64).reshape(samples.shape)
     height = height_limit(sample_size)
     most_nodes = 2 << height
     room = count * most_nodes
     trees = Trees(
         np.empty(room, np.int32), np.empty(room), np.empty(room, np.int32), np.empty(count, np.int64)
     )
-    scratch = np.empty((3, most_nodes), np.int64), np.empty(2 * sample_size, np.uint64)
-    table = rows.ravel(), np.uint64(rows.shape[1])
-    used = _grow(*table, streams, samples, subspaces, box, height, smallest_split, *trees, *scratch)
+    notes, members = np.empty((3, most_nodes), np.int64), np.empty(2 * sample_size, np.uint64)
+    flat, width = rows.ravel(), np.uint64(rows.shape[1])
+    used = _grow(flat, width, seeds, samples, *subspaces, box, height, smallest_split, *trees, notes, members)
     if used < 0:
-        refuse_non_finite(rows)
+        require_finite(table)
     return Trees(trees.columns[:used], trees.cuts[:used], trees.sizes[:used], trees.node_counts)
 
 
 @inlined
-def _uniform(streams: NDArray[np.uint64], tree: int) -> float:
-    """The next number in [0, 1) of a tree's stream, by SplitMix64."""
-    bits = streams[tree] = streams[tree] + np.uint64(0x9E3779B97F4A7C15)
+def _uniform(seed: np.uint64, position: int) -> float:
+    """The number in [0, 1) at this position of a random stream, by SplitMix64."""
+    bits = seed + np.uint64(position) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return float(np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11))) * 2.0**-53
@@ -59,19 +66,21 @@ def _uniform(streams: NDArray[np.uint64], tree: int) -> float:
 
 @kernel
 def _draw_samples(
-    streams: NDArray[np.uint64], population: int, taken: NDArray[np.uint8], samples: NDArray[np.uint64]
+    seeds: NDArray[np.uint64], population: int, taken: NDArray[np.uint8], samples: NDArray[np.uint64]
 ) -> None:
     """Floyd's algorithm, with a bit in `taken` for each member of the population."""
     size = samples.shape[1]
-    for tree in range(len(streams)):
+    for tree in range(len(seeds)):
+        seed, sample = seeds[tree], samples[tree]
         for i in range(size):
-            newest = population - size + i
-            drawn = int(_uniform(streams, tree) * (newest + 1))
-            drawn = newest if taken[drawn >> 3] >> (drawn & 7) & 1 else drawn
-            taken[drawn >> 3] |= 1 << (drawn & 7)
-            samples[tree, i] = drawn
+            sample[i] = int(_uniform(seed, i) * (population - size + i + 1))
         for i in range(size):
-            taken[samples[tree, i] >> np.uint64(3)] = 0
+            drawn = sample[i]
+            if taken[drawn >> np.uint64(3)] >> (drawn & np.uint64(7)) & 1:
+                drawn = sample[i] = np.uint64(population - size + i)
+            taken[drawn >> np.uint64(3)] |= 1 << (drawn & np.uint64(7))
+        for i in range(size):
+            taken[sample[i] >> np.uint64(3)] = 0
 
 
 @inlined
@@ -96,9 +105,10 @@ def _cut(low: float, high: float, share: float) -> float:
 def _grow(
     table: NDArray[np.floating[Any]],
     width: np.uint64,
-    streams: NDArray[np.uint64],
+    seeds: NDArray[np.uint64],
     samples: NDArray[np.uint64],
     subspaces: NDArray[np.uint64],
+    subspace_sizes: NDArray[np.int64],
     box: NDArray[np.float64],
     height: int,
     smallest_split: int,
@@ -118,19 +128,20 @@ def _grow(
     starts, depths, parents = notes[0], notes[1], notes[2]
     sample_size, one = samples.shape[1], np.uint64(1)
     root = 0
-    for tree in range(len(streams)):
+    for tree in range(len(seeds)):
         for i in range(sample_size):
             members[i] = samples[tree, i] * width
         starts[0], depths[0], sizes[root] = 0, 0, sample_size
-        node, count = 0, 1
+        node, count, draws = 0, 1, 0
         while node < count:
             start, size = starts[node], sizes[root + node]
             first, last = np.uint64(start), np.uint64(start + size)
             columns[root + node], cuts[root + node] = LEAF, 0.0
-            untried = subspaces.shape[1] if (depths[node] < height) & (size >= smallest_split) else 0
+            untried = subspace_sizes[tree] if (depths[node] < height) & (size >= smallest_split) else 0
             column, low, high = np.uint64(0), 0.0, 0.0
             while untried and low >= high:
-                pick = int(_uniform(streams, tree) * untried)
+                draws += 2
+                pick = np.uint64(int(_uniform(seeds[tree], draws) * untried))
                 untried -= 1
                 column = subspaces[tree, pick]
                 subspaces[tree, pick], subspaces[tree, untried] = subspaces[tree, untried], column
@@ -152,7 +163,7 @@ def _grow(
                     if poison != 0:
                         return -1
             if low < high:
-                cut = _cut(low, high, _uniform(streams, tree))
+                cut = _cut(low, high, _uniform(seeds[tree], draws + 1))
                 target = start + sample_size if start < sample_size else start - sample_size
                 front, back = np.uint64(target), np.uint64(target + size - 1)
                 for member in range(first, last):

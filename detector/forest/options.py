@@ -103,8 +103,10 @@ class Options:
     def _sample_size(self, row_count: int) -> int:
         return _portion(256 if isinstance(self.max_samples, str) else self.max_samples, row_count)
 
-    def _subspace_size(self, width: int) -> int:
-        return _portion(self.max_features, width)
+    def _subspace_size(self, width: int) -> int | None:
+        """None for the default of 1.0, which sets no limit."""
+        unlimited = self.max_features == 1 and not isinstance(self.max_features, Integral)
+        return None if unlimited else _portion(self.max_features, width)
 
 
 def _portion(wanted: float, available: int) -> int:

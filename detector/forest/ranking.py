@@ -133,7 +133,7 @@ def decide_cuts(
     groups: NDArray[np.uint32],
     going_left: NDArray[np.uint8],
 ) -> bool:
-    """Fill every slot of `going_left` for `count` rows of a flat table. False if a staged value is not finite.
+    """Fill each slot of `going_left` for `count` rows of a flat table. False if a value staged is not finite.
 
     Each level of the search is a loop of its own over the rows, so that no comparison waits for another.
     Rows past `count` get bits from stale values, which rank like any other and are never read.

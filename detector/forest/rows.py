@@ -1,32 +1,52 @@
 """Turning what a user passes as `X` into the one kind of array that the kernels take."""
 
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from detector.errors import UsageError
 
+_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
+
 Rows = NDArray[np.floating[Any]]
 """Two-dimensional, row-major and read-only; float32 or float64."""
 
+Table = NDArray[Any]
+"""Two-dimensional and of real numbers, in any type and layout."""
 
-def as_rows(table: Any) -> Rows:
-    """A view of the table where that will do, or else a copy. Floats are never narrowed to float32."""
-    rows = table if type(table) is np.ndarray else _as_array(table)
-    if rows.dtype.kind not in "fiubO":
-        raise UsageError(f"X must hold real numbers, not {rows.dtype}. Encode or drop the other columns")
-    if rows.ndim != 2:
+
+def as_table(given: Any) -> Table:
+    """Check what a user passed, copying as little as possible."""
+    table = given if type(given) is np.ndarray else _as_array(given)
+    if table.ndim != 2:
         raise UsageError(
-            f"X must be a 2D table of rows and columns, but its shape is {rows.shape}. "
+            f"X must be a 2D table of rows and columns, but its shape is {table.shape}. "
             "Reshape your data: X.reshape(-1, 1) for one column, X.reshape(1, -1) for one row"
         )
+    if table.dtype.kind in "fiub" and table.itemsize <= 8:
+        return table
+    if table.dtype.kind not in "fO":
+        raise UsageError(f"X must hold real numbers, not {table.dtype}. Encode or drop the other columns")
     try:
-        rows = np.ascontiguousarray(rows, np.float32 if rows.dtype == np.float32 else np.float64)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise UsageError(f"X must hold only numbers, with none missing: {error}") from None
+        with np.errstate(over="raise"):
+            return table.astype(np.float64)
+    except (TypeError, ValueError, ArithmeticError) as error:
+        raise UsageError(f"X must hold only numbers that fit a float64, with none missing: {error}") from None
+
+
+def is_ready(table: Table) -> bool:
+    """Whether `as_rows` needs no copy."""
+    return table.dtype in _FLOATS and table.flags.c_contiguous
+
+
+def as_rows(table: Table) -> Rows:
+    """The table as kernels take it. It becomes float32 only where that loses nothing."""
+    if is_ready(table):
+        rows = table.view()
+    else:
+        rows = table.astype(np.promote_types(table.dtype, np.float32), order="C")
     # numba compiles afresh for writable and for read-only arrays, and frames give the latter.
-    rows = rows.view()
     rows.setflags(write=False)
     return rows
 
@@ -48,8 +68,11 @@ def column_names(table: Any) -> list[str] | None:
     return names if names and all(isinstance(name, str) for name in names) else None
 
 
-def refuse_non_finite(rows: Rows) -> NoReturn:
-    """Name the first NaN or infinity in rows that are known to hold one."""
-    row, column = np.unravel_index(np.isfinite(rows).argmin(), rows.shape)
-    found = "NaN" if np.isnan(rows[row, column]) else "infinity"
-    raise UsageError(f"X contains {found} at row {row}, column {column}. Fill in or drop such values first")
+def require_finite(table: Table) -> None:
+    """Name the first NaN or infinity, if there is one."""
+    if not (finite := np.isfinite(table)).all():
+        row, column = np.unravel_index(finite.argmin(), table.shape)
+        found = "NaN" if np.isnan(table[row, column]) else "infinity"
+        raise UsageError(
+            f"X contains {found} at row {row}, column {column}. Fill in or drop such values first"
+        )

@@ -1,6 +1,7 @@
 """Scores and explanations from grown trees."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,14 @@ from numpy.typing import NDArray
 
 from detector.compiled import kernel
 from detector.forest import walk
-from detector.forest.blocks import MOST_NODES, TALLEST, BlockTables
-from detector.forest.rows import Rows, refuse_non_finite
+from detector.forest.blocks import BlockTables, suit_blocks
+from detector.forest.rows import Table, as_rows, is_ready, require_finite
 from detector.forest.threads import in_shares
 from detector.forest.trees import LEAF, UNIT, Trees, height_limit, link, path_lengths, relative_masses
 
 _ROWS_WORTH_A_THREAD = 4096
+_READY_ROWS_AT_ONCE = 1 << 18
+_CONVERTED_ROWS_AT_ONCE = 2048
 _TREES_ABREAST = 25
 
 
@@ -28,10 +31,7 @@ class Scorer:
         worth = (relative_masses if by_relative_mass else path_lengths)(trees, links)
         self._values = (worth * UNIT + 0.5).astype(np.uint32)
         self._whole = float(UNIT * len(trees.node_counts))
-        fits = (
-            self._height <= TALLEST
-            and max(len(trees.columns), len(trees.node_counts) << self._height >> 3) <= MOST_NODES
-        )
+        fits = suit_blocks(len(trees.node_counts), self._height, width)
         self._blocks = BlockTables(trees, links, self._values, width) if fits else None
         # A block visits every node, however few rows it holds, and a walk takes a step for each level.
         steps = len(trees.node_counts) * max(self._height, 1)
@@ -41,20 +41,29 @@ class Scorer:
         """Copies rebuild the tables, which must start on cache lines."""
         return Scorer, (self.trees, self.width, self.by_relative_mass)
 
-    def score(self, rows: Rows, n_jobs: int | None) -> NDArray[np.float64]:
+    def score(self, table: Table, n_jobs: int | None) -> NDArray[np.float64]:
         """From 0 to 1, higher being stranger. A row's score does not depend on the other rows."""
-        scores = np.zeros(len(rows))
-        if len(rows) < _ROWS_WORTH_A_THREAD:
-            finite = self._score_into(rows, scores)
+        scores = np.zeros(len(table))
+        if len(table) <= _ROWS_WORTH_A_THREAD:
+            finite = self._score_into(table, scores)
         else:
-            score_share = lambda share: self._score_into(rows[share], scores[share])  # noqa: E731
-            finite = all(in_shares(score_share, len(rows), n_jobs, _ROWS_WORTH_A_THREAD))
-        # Blocks also raise the alarm at a value beyond float32, which they score correctly.
-        if not finite and not np.isfinite(rows).all():
-            refuse_non_finite(rows)
+            finite = all(
+                in_shares(partial(self._score_share, table, scores), len(table), n_jobs, _ROWS_WORTH_A_THREAD)
+            )
+        if not finite:  # or else beyond float32, which blocks also report, yet score correctly
+            require_finite(table)
         return scores
 
-    def _score_into(self, rows: Rows, scores: NDArray[np.float64]) -> bool:
+    def _score_share(self, table: Table, scores: NDArray[np.float64], share: slice) -> bool:
+        """In pieces, so that a converted copy stays in the cache and Ctrl-C is soon heard."""
+        table, scores, finite = table[share], scores[share], True
+        step = _READY_ROWS_AT_ONCE if is_ready(table) else _CONVERTED_ROWS_AT_ONCE
+        for start in range(0, len(table), step):
+            finite &= self._score_into(table[start : start + step], scores[start : start + step])
+        return finite
+
+    def _score_into(self, table: Table, scores: NDArray[np.float64]) -> bool:
+        rows = as_rows(table)
         if self._blocks and len(rows) > self._most_rows_walked:
             finite = self._blocks.sum_leaves(rows, scores)
         else:
@@ -63,10 +72,10 @@ class Scorer:
         _totals_to_scores(scores, self._whole, self.by_relative_mass)
         return finite
 
-    def explain(self, rows: Rows, n_jobs: int | None) -> NDArray[np.float64]:
+    def explain(self, table: Table, n_jobs: int | None) -> NDArray[np.float64]:
         """Each column's share in each row's score."""
-        if not np.isfinite(rows).all():
-            refuse_non_finite(rows)
+        require_finite(table)
+        rows = as_rows(table)
         columns, values = self.trees.columns, self._values.astype(np.float64)
         if self.by_relative_mass:
             credits = np.where(columns == LEAF, values, 0.0)

@@ -61,9 +61,13 @@ def link(trees: Trees) -> Links:
     count = len(trees.columns)
     roots = np.zeros(len(trees.node_counts) + 1, np.int64)
     trees.node_counts.cumsum(out=roots[1:])
-    links = Links(roots, np.zeros(count, np.uint32), np.zeros(count, np.uint32), np.zeros(count, np.int32))
-    _link(trees.columns, *links)
-    return links
+    lefts, parents, depths = (
+        np.empty(count, np.uint32),
+        np.empty(count + 2, np.uint32),
+        np.empty(count + 2, np.int32),
+    )
+    _link(trees.columns, roots, lefts, parents, depths)
+    return Links(roots, lefts, parents[:count], depths[:count])
 
 
 @kernel
@@ -75,15 +79,15 @@ def _link(
     depths: NDArray[np.int32],
 ) -> None:
     for tree in range(len(roots) - 1):
-        parents[roots[tree]] = roots[tree]
+        parents[roots[tree]], depths[roots[tree]] = roots[tree], 0
         child = roots[tree] + 1
         for node in range(roots[tree], roots[tree + 1]):
-            lefts[node] = node
-            if columns[node] != LEAF:
-                lefts[node] = child
-                parents[child] = parents[child + 1] = node
-                depths[child] = depths[child + 1] = depths[node] + 1
-                child += 2
+            # Leaves and splits alternate at random, so this has no branch: a leaf's writes get overwritten.
+            splits = columns[node] != LEAF
+            lefts[node] = child if splits else node
+            parents[child] = parents[child + 1] = node
+            depths[child] = depths[child + 1] = depths[node] + 1
+            child += 2 * splits
 
 
 def path_lengths(trees: Trees, links: Links) -> NDArray[np.float64]:
