@@ -4,7 +4,6 @@ from enum import IntEnum
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from detector.engine.verdicts import Verdict, Verdicts
 from detector.messages.wire import MICROS
@@ -29,8 +28,8 @@ def micros(cost: pl.Expr) -> pl.Expr:
     return scaled.round().cast(pl.Int64, strict=False).fill_null(0).cast(pl.Int128)
 
 
-def billed(frame: pl.DataFrame, verdicts: Verdicts, **extra: NDArray[np.integer]) -> pl.DataFrame:
-    """The readable clicks of a batch: `publisher_id`, `timestamp`, `cost`, `kind`, `score_bin`, `extra`."""
+def billed(frame: pl.DataFrame, verdicts: Verdicts) -> pl.DataFrame:
+    """The readable clicks of a batch: `publisher_id`, `timestamp`, `cost`, `kind`, `score_bin`."""
     kinds = np.where(verdicts.unbillable, np.uint8(Kind.UNBILLABLE), verdicts.verdict)
     # A score at a bin's edge belongs to the bin below, as one at the threshold is not flagged.
     bins = np.ceil(verdicts.score * np.float32(SCORE_BINS)).clip(1, SCORE_BINS) - 1
@@ -39,7 +38,6 @@ def billed(frame: pl.DataFrame, verdicts: Verdicts, **extra: NDArray[np.integer]
             **{name: frame.get_column(name) for name in ("publisher_id", "timestamp", "cost")},
             "kind": kinds,
             "score_bin": np.fmin(bins, UNSCORED).astype(np.uint8),
-            **extra,
         }
     )
     readable = verdicts.verdict < Verdict.REJECTED

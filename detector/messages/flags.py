@@ -1,5 +1,6 @@
 """The `flag` message: one flagged click, why it was flagged, and the event as it was sent."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from hashlib import sha256
@@ -17,7 +18,7 @@ from detector.messages.privacy import Privacy
 from detector.messages.wire import LONGEST_ID, SCHEMA, Message, clipped, encode, iso_times
 from detector.settings import Settings
 
-_NO_CLICK = msgspec.Raw(b"null")
+NO_CLICK = msgspec.Raw(b"null")
 _VERDICT_NAMES = [verdict.name.lower() for verdict in Verdict]
 _ID_FIELDS = ("click_id", "publisher_id", "campaign_id", "ip", "device_id")
 _SHORTEST_TEXT = 32
@@ -41,7 +42,17 @@ class Flag(msgspec.Struct, tag_field="type", tag="flag", gc=False):
     cost: float | None
     source: Mapping[str, Any] | None = None
     shortened: bool = False
-    click: msgspec.Raw = _NO_CLICK
+    click: msgspec.Raw = NO_CLICK
+
+
+_decode = msgspec.json.Decoder(Flag).decode
+
+
+def read_flag(value: bytes) -> tuple[Mapping[str, Any], Verdict, bool, float]:
+    """A published flag's source, verdict, whether it is unbillable, and score (NaN for none)."""
+    flag = _decode(value)
+    score = math.nan if flag.score is None else flag.score
+    return flag.source or {}, Verdict[flag.verdict.upper()], flag.unbillable, score
 
 
 class FlagWriter:
@@ -137,7 +148,7 @@ def _size(message: Message) -> int:
 
 def _shortened(flag: Flag, max_bytes: int) -> Message:
     """Give up the event first, since `source` points to it; then long ids; then all reasons but one."""
-    flag = replace(flag, click=_NO_CLICK, shortened=True)
+    flag = replace(flag, click=NO_CLICK, shortened=True)
     for length, reasons in ((LONGEST_ID, flag.reasons), (_SHORTEST_TEXT, flag.reasons[:1])):
         ids = {
             name: clipped(text, length) for name in (*_ID_FIELDS, "culprit") if (text := getattr(flag, name))

@@ -26,7 +26,7 @@ _ENTITY_FIELDS = {
 }
 # A value this long is hidden inside other text too (a URL, a forwarding header); a shorter one, such as
 # the id 19, turns up there by chance.
-_TELLING_LENGTH = 7
+TELLING_LENGTH = 7
 _LONGEST_NAME = 8  # in steps of a path
 
 # Numbers keep the digits they were sent with.
@@ -120,14 +120,17 @@ class Privacy:
         for field, action in self._fields.items():
             if field in TEXT_FIELDS:
                 for found, text in zip(secrets, clicks[field].to_list(), strict=True):
-                    if text and len(text) >= _TELLING_LENGTH:
+                    if text and len(text) >= TELLING_LENGTH:
                         found.append((text, self._replacement(text, action)))
         return secrets
 
     def _cell(self, field: str, value: Any, secrets: list[tuple[str, str]]) -> Any:
         if not isinstance(value, str):
             return None if field in self._fields else value
-        return self.value(field, value) if field in self._fields else _without(value, secrets)
+        # A publisher's id is never searched: it must match the one in its totals.
+        if field in self._fields or field == "publisher_id":
+            return self.value(field, value)
+        return _without(value, secrets)
 
     def _event(self, event: bytes, secrets: list[tuple[str, str]]) -> bytes:
         try:

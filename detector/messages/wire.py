@@ -4,7 +4,7 @@ from hashlib import sha256
 
 import msgspec
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 SCHEMA = 1
 MICROS = 1_000_000
@@ -29,6 +29,11 @@ def iso_times(times_us: ArrayLike) -> list[str]:
 
 def iso_time(time_us: int) -> str:
     return iso_times([time_us])[0]
+
+
+def times_us(texts: list[str]) -> NDArray[np.int64]:
+    """The inverse of `iso_times`."""
+    return np.array([text[:-1] for text in texts], "datetime64[us]").view(np.int64)
 
 
 def clipped(text: str, length: int = LONGEST_ID) -> str:

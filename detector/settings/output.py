@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, SecretStr, model_validator
+from pydantic import BeforeValidator, Field, SecretStr, model_validator
 from pydantic_settings import NoDecode
 
 from detector.settings.section import Section
@@ -29,6 +29,10 @@ class OutputSettings(Section):
     """Fields replaced there by a keyed hash, so that equal values can still be matched."""
     hash_key: SecretStr | None = None
     """The secret for `hash_fields`, 16 characters or more. Best set as DETECTOR_OUTPUT__HASH_KEY."""
+    hold_share: float = Field(default=0.1, gt=0, le=1)
+    """Reports advise holding a publisher's payment when this share of its clicks, or of its cost, is fraud."""
+    hold_clicks: int = Field(default=10, ge=1)
+    """The fewest flagged clicks on which they advise it."""
     currency: str = ""
     """Shown beside costs in summaries and reports, as in "USD"."""
 

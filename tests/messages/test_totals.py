@@ -12,9 +12,9 @@ from tests.judged import HOUR_US, START_US, judged
 KINDS = {"valid": "net", "invalid": "invalid", "suspicious": "suspicious", "unbillable": "unbillable"}
 
 
-def add(ledger, clicks, *partitions, **options):
+def add(ledger, clicks, part=None):
     batch, verdicts = judged(clicks)
-    ledger.add(batch.frame, verdicts, *partitions, **options)
+    ledger.add(batch.frame, verdicts, part)
 
 
 def published(ledger, position=""):
@@ -54,11 +54,11 @@ def test_totals_are_exact_wherever_batches_publications_and_restarts_fall(steps)
             key += (KINDS[click["verdict"]],)
             count, cost = expected.get(key, (0, 0))
             expected[key] = (count + 1, cost + (click["cost"] or Decimal()) * 10**6)
-        if publish:
+        if publish or restart:
             topic |= published(ledger)
         if restart:
-            state, ledger = ledger.export_state(), Ledger(Settings())
-            ledger.restore_state(state)
+            ledger = Ledger(Settings())
+            ledger.load([json.dumps(totals).encode() for totals in topic.values()], [None])
     topic |= published(ledger)
     assert expected == {
         (totals["publisher_id"], np.datetime64(totals["hour"][:13]), kind): (
@@ -74,15 +74,20 @@ def test_totals_are_exact_wherever_batches_publications_and_restarts_fall(steps)
 def test_enormous_costs_do_not_overflow():
     ledger = Ledger(Settings())
     add(ledger, [{"cost": 1e300}] * 20)
-    ledger.restore_state(ledger.export_state())
+    ledger.load([value for _, value in ledger.changed()], [None])
+    add(ledger, [{}])
     assert [totals["cost_micros"]["gross"] for totals in published(ledger).values()] == [20 * 10**18]
 
 
 def test_partitions_are_totalled_under_keys_of_their_own():
     ledger = Ledger(Settings())
-    add(ledger, [{"verdict": "rejected"}, {}, {}, {}], np.array([0, 1, 1, 2]))
+    add(ledger, [{"verdict": "rejected"}, {}, {}], "partition-1")
+    add(ledger, [{}], "partition-2")
     parts = {totals["part"]: totals["clicks"]["gross"] for totals in published(ledger).values()}
     assert parts == {"partition-1": 2, "partition-2": 1}
+    heir = Ledger(Settings())
+    heir.load([value for _, value in ledger.changed(everything=True)], ["partition-2"])
+    assert (len(heir), heir.changed()) == (1, [])
 
 
 def test_a_click_for_a_closed_hour_adds_a_part_and_overwrites_nothing():
@@ -92,14 +97,11 @@ def test_a_click_for_a_closed_hour_adds_a_part_and_overwrites_nothing():
     topic = published(ledger)
     for position in ("7", "8"):
         add(ledger, [{}])
-        assert ledger.has_late
         topic |= published(ledger, position)
-    add(ledger, [{}], replay=True)
-    assert not ledger.has_late
     assert published(ledger) == {}
     parts = {totals["part"]: totals["clicks"]["gross"] for totals in topic.values()}
     assert parts == {None: 5, "late-7": 1, "late-8": 1}
-    assert json.loads(ledger.export_state()["ledger"].tobytes())["lines"] == []
+    assert len(ledger) == 0
 
 
 def test_dropped_publishers_are_totalled_together():
