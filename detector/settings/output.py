@@ -30,7 +30,7 @@ class OutputSettings(Section):
     hash_key: SecretStr | None = None
     """The secret for `hash_fields`, 16 characters or more. Best set as DETECTOR_OUTPUT__HASH_KEY."""
     hold_share: float = Field(default=0.1, gt=0, le=1)
-    """Reports advise holding a publisher's payment when this share of its clicks, or of its cost, is fraud."""
+    """Reports advise holding payment when this share of a publisher's clicks or cost is fraud."""
     hold_clicks: int = Field(default=10, ge=1)
     """The fewest flagged clicks on which they advise it."""
     currency: str = ""

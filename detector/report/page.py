@@ -1,0 +1,138 @@
+"""The report: one HTML file that needs nothing else, and whose size has a bound."""
+
+from base64 import b64encode
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from hashlib import sha256
+from importlib.resources import files
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from detector.engine.verdicts import THRESHOLD
+from detector.errors import UsageError
+from detector.messages.counting import Kind
+from detector.report import charts, wording
+from detector.report.findings import Findings
+from detector.report.masking import Mask, PublisherMask
+from detector.report.publishers import (
+    KINDS,
+    publisher_csv,
+    publisher_table,
+    reasons_by_publisher,
+    reasons_overall,
+    sum_of,
+)
+
+TABLE = "the publisher table"
+MOST_PUBLISHERS = 500
+MOST_HOLDS = 50
+MOST_INCIDENTS = 100
+_LARGEST_EMBEDDED_CSV = 400_000
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where the clicks came from and how they were read. A publisher's page shows none of it."""
+
+    name: str
+    mapping: Mapping[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def report_targets(option: str, page: Path | None) -> dict[str, Path | None]:
+    """The page, and the publisher CSV beside it unless the page goes to a stream."""
+    if (
+        page is None
+        or page == Path("-")
+        or page.is_relative_to("/dev")
+        or (page.exists() and not page.is_file())
+    ):
+        return {option: page}
+    return {option: page, TABLE: page.with_name(f"{page.stem}-publishers.csv")}
+
+
+def write_report(findings: Findings, origin: Origin, page: BinaryIO, table: BinaryIO | None) -> None:
+    if findings.publisher is not None and findings.bill().is_empty():
+        raise UsageError(f"--publisher {wording.short(findings.publisher)}: no click has that publisher_id")
+    csv = publisher_csv(findings)
+    page.write(_render(findings, origin, csv).encode())
+    if table:
+        table.write(csv)
+
+
+def _render(findings: Findings, origin: Origin, csv: bytes) -> str:
+    table = publisher_table(findings)
+    total = sum_of(table)
+    holds = table.filter(pl.col("advice") == "hold")
+    incidents = [
+        (case, findings.casebook.samples(case)) for case in findings.casebook.largest(MOST_INCIDENTS)
+    ]
+    bars = findings.timeline.bars()
+    flagged_kinds = [Kind.SUSPICIOUS, Kind.INVALID, Kind.UNBILLABLE]
+    for_publisher = findings.publisher is not None
+    script = (files(__package__) / "templates/page.js").read_text(encoding="utf-8")
+    return (
+        _templates()
+        .get_template("page.html")
+        .render(
+            publisher=table["publisher_id"][0] if for_publisher else None,
+            for_publisher=for_publisher,
+            mask=PublisherMask([flag for _, samples in incidents for flag in samples])
+            if for_publisher
+            else Mask(),
+            origin=None if for_publisher else origin,
+            settings=findings.settings,
+            kinds=KINDS,
+            total=total,
+            priced=any(total[f"{kind}_cost"] for kind in KINDS),
+            named=table["publisher_id"].count() > 0,
+            holds=holds.head(MOST_HOLDS).to_dicts(),
+            held={**sum_of(holds), "publishers": len(holds)},
+            publishers=table.head(MOST_PUBLISHERS).to_dicts(),
+            rest={**sum_of(table.slice(MOST_PUBLISHERS)), "publishers": len(table.slice(MOST_PUBLISHERS))},
+            whys=reasons_by_publisher(findings),
+            fraud_reasons=reasons_overall(findings, unbillable=False),
+            unbillable_reasons=reasons_overall(findings, unbillable=True),
+            incidents=incidents,
+            incident_count=len(findings.casebook),
+            bars=bars,
+            clicks_chart=bars and charts.over_time(bars, [*flagged_kinds, Kind.NET]),
+            flags_chart=bars and charts.over_time(bars, flagged_kinds),
+            scored=int(findings.scores.sum()),
+            scores_chart=charts.score_distribution(findings.scores),
+            threshold=THRESHOLD,
+            rejections=sorted(findings.rejections.values(), key=lambda each: -each.count),
+            rejected=findings.rejected,
+            skipped=findings.skipped,
+            csv=b64encode(csv).decode() if len(csv) <= _LARGEST_EMBEDDED_CSV else None,
+            script=script,
+            script_hash=b64encode(sha256(script.encode()).digest()).decode(),
+        )
+    )
+
+
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("detector.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["number"] = "{:,}".format
+    for name in (
+        "counted",
+        "duration",
+        "lasted",
+        "meaning",
+        "money",
+        "percent",
+        "period",
+        "publisher_name",
+        "short",
+    ):
+        templates.filters[name] = getattr(wording, name)
+    return templates
