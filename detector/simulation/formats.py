@@ -1,0 +1,75 @@
+"""Simulated frames as they are sent: JSON values, or a CSV, JSON Lines or Parquet file."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO, Literal
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from detector.clicks.batch import FIELDS, TIME_FIELDS, ClickBatch
+from detector.errors import UsageError
+
+Format = Literal["csv", "jsonl", "parquet"]
+Times = Literal["iso", "epoch"]
+
+_ENDINGS: dict[str, Format] = {
+    ".csv": "csv",
+    ".csv.gz": "csv",
+    ".jsonl": "jsonl",
+    ".jsonl.gz": "jsonl",
+    ".ndjson": "jsonl",
+    ".parquet": "parquet",
+}
+_AS_DATETIMES = pl.col(TIME_FIELDS).cast(pl.Datetime("us", "UTC"))
+
+
+def with_times(frame: pl.DataFrame, times: Times) -> pl.DataFrame:
+    """Times as ISO 8601 text or as epoch milliseconds."""
+    if times == "epoch":
+        return frame.with_columns(pl.col(TIME_FIELDS) // 1000)
+    return frame.with_columns(_AS_DATETIMES.dt.to_string("%Y-%m-%dT%H:%M:%S%.3fZ"))
+
+
+def json_values(frame: pl.DataFrame, times: Times = "epoch") -> list[bytes]:
+    """Each click as one JSON object."""
+    return with_times(frame, times).write_ndjson().encode().splitlines()
+
+
+def as_batch(frame: pl.DataFrame) -> ClickBatch:
+    """A simulated frame as the engine and the message writers take it. The `label` column stays in it."""
+    return ClickBatch(
+        frame.with_columns(rejection=pl.lit(None, pl.String), skipped=False),
+        lambda rows: json_values(frame[rows], "iso"),
+    )
+
+
+def format_of(path: Path) -> Format:
+    """The format that a file's name calls for."""
+    for ending, form in _ENDINGS.items():
+        if path.name.lower().endswith(ending):
+            return form
+    raise UsageError(f"--out {path}: end the name in one of {', '.join(_ENDINGS)}, or give --format")
+
+
+def write_stream(
+    frames: Iterable[pl.DataFrame], file: IO[bytes], form: Format, times: Times | None = None
+) -> None:
+    """Unless `times` says otherwise, CSV gets ISO times, JSON epoch milliseconds and Parquet its own type."""
+    empty = pl.DataFrame(schema={**FIELDS, "label": pl.String})
+    if form == "parquet":
+
+        def typed(frame: pl.DataFrame) -> pl.DataFrame:
+            return with_times(frame, times) if times else frame.with_columns(_AS_DATETIMES)
+
+        source = register_io_source(lambda *_: map(typed, frames), schema=typed(empty).schema)
+        source.sink_parquet(file)
+        return
+    if form == "csv":
+        file.write(empty.write_csv().encode())
+    for frame in frames:
+        if form == "csv":
+            file.write(with_times(frame, times or "iso").write_csv(include_header=False).encode())
+        else:
+            file.write(with_times(frame, times or "epoch").write_ndjson().encode())
+        file.flush()
