@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from detector.compiled import inlined, kernel
 from detector.forest.lanes import LANE_BYTES, TILE, aligned_empty, load, repeat, store, transpose_bits
-from detector.forest.ranking import BLOCK, STAGE_STEP, Floats, decide_cuts, float32_keys, sort_cuts
-from detector.forest.rows import Rows
+from detector.forest.ranking import BLOCK, STAGE_STEP, decide_cuts, float32_keys, sort_cuts
+from detector.forest.rows import Floats, Rows
 from detector.forest.trees import LEAF, Links, Trees
 
 _TALLEST = 16  # a path has 16 bits
@@ -39,7 +39,7 @@ class _Routes(NamedTuple):
 class _Scratch(NamedTuple):
     """One thread's working memory, beside the staged values."""
 
-    groups: NDArray[np.uint32]
+    ranks: NDArray[np.uint32]
     going_left: NDArray[np.uint8]
     """A lane for each slot."""
     reaching: NDArray[np.uint8]
@@ -78,17 +78,15 @@ class BlockTables:
             stage, scratch = self._idle.pop()
         except IndexError:
             stage, scratch = aligned_empty(TILE * STAGE_STEP, np.float64), self._new_scratch()
-        table, staged = rows.ravel(), stage.view(keys.dtype)
-        finite = _sum_leaves(
-            table, *self._search, keys, *self._routes, self._levels, staged, *scratch, totals
-        )
+        tables = *self._search, keys, *self._routes, self._levels, stage.view(keys.dtype), *scratch
+        finite = _sum_leaves(rows.ravel(), totals, *tables)
         self._idle.append((stage, scratch))
         return finite
 
     def _new_scratch(self) -> _Scratch:
         paths = aligned_empty(2 * _GROUP * BLOCK, np.uint8)
         return _Scratch(
-            groups=aligned_empty(BLOCK, np.uint32),
+            ranks=aligned_empty(BLOCK, np.uint32),
             going_left=aligned_empty(int(self._search.first_slots[-1]) * LANE_BYTES, np.uint8),
             reaching=aligned_empty(self._most_nodes * LANE_BYTES, np.uint8),
             paths=paths,
@@ -140,27 +138,34 @@ def _find_paths(
 ) -> None:
     """Leave each row's path in the tree's part of `paths`."""
     store(reaching, 0, repeat(0xFF))
-    child = LANE_BYTES
-    for level in range(8 if levels == 8 else 16):
+    child, low_bytes = LANE_BYTES, tree % _GROUP * BLOCK
+    high_bytes = low_bytes + _GROUP * BLOCK
+    for level in range(levels):
+        first, last = level_starts[tree * levels + level], level_starts[tree * levels + level + 1]
         turned_left = repeat(0)
-        if level < levels:
-            for split in range(level_starts[tree * levels + level], level_starts[tree * levels + level + 1]):
+        if level < levels - 1:
+            for split in range(first, last):
                 here = load(reaching, places[split])
                 left = here & load(going_left, slots[split])
                 turned_left = turned_left | left
-                if level < levels - 1:
-                    store(reaching, child, left)
-                    store(reaching, child + LANE_BYTES, here ^ left)
-                    child += 2 * LANE_BYTES
-        part = (level // 8 * _GROUP + tree % _GROUP) * BLOCK
-        store(paths, part + level % 8 * LANE_BYTES, turned_left)
-        if level % 8 == 7:
-            transpose_bits(paths, part)
+                store(reaching, child, left)
+                store(reaching, child + LANE_BYTES, here ^ left)
+                child += 2 * LANE_BYTES
+        else:
+            for split in range(first, last):
+                turned_left = turned_left | load(reaching, places[split]) & load(going_left, slots[split])
+        store(paths, (low_bytes if level < 8 else high_bytes) + level % 8 * LANE_BYTES, turned_left)
+    transpose_bits(paths, low_bytes)
+    if levels > 8:
+        for level in range(levels, 16):
+            store(paths, high_bytes + (level - 8) * LANE_BYTES, repeat(0))
+        transpose_bits(paths, high_bytes)
 
 
 @kernel
 def _sum_leaves(
     table: Floats,
+    totals: NDArray[np.float64],
     first_slots: NDArray[np.int64],
     level_counts: NDArray[np.int64],
     key_starts: NDArray[np.int64],
@@ -171,18 +176,17 @@ def _sum_leaves(
     leaf_values: NDArray[np.uint32],
     levels: int,
     staged: Floats,
-    groups: NDArray[np.uint32],
+    ranks: NDArray[np.uint32],
     going_left: NDArray[np.uint8],
     reaching: NDArray[np.uint8],
     paths: NDArray[np.uint8],
     path_pairs: NDArray[np.uint16],
-    totals: NDArray[np.float64],
 ) -> bool:
     finite = True
     for start in range(0, len(totals), BLOCK):
         count = BLOCK if start + BLOCK < len(totals) else len(totals) - start
         finite &= decide_cuts(
-            table, start, count, first_slots, level_counts, key_starts, keys, staged, groups, going_left
+            table, start, count, first_slots, level_counts, key_starts, keys, staged, ranks, going_left
         )
         for first in range(0, len(leaf_values) >> levels, _GROUP):
             for tree in range(first, first + _GROUP):

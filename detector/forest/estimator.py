@@ -11,13 +11,14 @@ from detector.errors import UsageError
 from detector.forest import columns, growing, storage
 from detector.forest.options import Options
 from detector.forest.rows import Table, as_rows, as_table, column_names, require_finite
+from detector.forest.sampling import draw_samples
 from detector.forest.scoring import Scorer
 from detector.forest.threads import in_shares
 from detector.forest.threshold import two_means
 from detector.forest.trees import Trees
 
 _DRAWS_WORTH_A_THREAD = 12_800
-_VALUES_CHECKED_WHOLE = 1_000_000
+_VALUES_CHECKED_WHOLE = 250_000
 _SMALLEST_SPLIT_BY_MASS = 5
 
 
@@ -196,11 +197,11 @@ class IsolationForest(Options):
 
         def grow_share(share: slice) -> Trees:
             for_rows, for_columns, for_cuts = (each[share] for each in seeds)
-            samples = growing.draw_samples(for_rows, row_count, sample_size)
+            samples = draw_samples(for_rows, row_count, sample_size)
             if self.feature_choice == "kurtosis":
                 subspaces = columns.by_kurtosis(table, samples, subspace_size)
             else:
-                drawn = growing.draw_samples(for_columns, width, subspace_size or width)
+                drawn = draw_samples(for_columns, width, subspace_size or width)
                 subspaces = columns.Subspaces(drawn, np.full(len(drawn), drawn.shape[1]))
             return growing.grow(table, for_cuts, samples, subspaces, box, smallest_split)
 

@@ -1,25 +1,20 @@
-"""Growing trees. Each has seeds of its own, so the forest is the same however the work is shared."""
+"""Growing trees."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from detector.compiled import inlined, kernel
 from detector.forest.columns import Subspaces
-from detector.forest.rows import Table, as_rows, is_ready, require_finite
+from detector.forest.lanes import prefetch
+from detector.forest.rows import Floats, Table, as_rows, is_ready, require_finite
+from detector.forest.sampling import uniform
 from detector.forest.trees import LEAF, Trees, height_limit
 
 NO_BOX = np.empty((0, 2))
 _FLOAT64_EXTRA_BITS = 29
-
-
-def draw_samples(seeds: NDArray[np.uint64], population: int, size: int) -> NDArray[np.uint64]:
-    """For each seed, `size` different numbers below `population`."""
-    samples = np.empty((len(seeds), size), np.uint64)
-    _draw_samples(seeds, population, np.zeros(population // 8 + 1, np.uint8), samples)
-    return samples
+_VALUES_IN_A_CACHE_LINE = 8
 
 
 def grow(
@@ -47,40 +42,16 @@ def grow(
     trees = Trees(
         np.empty(room, np.int32), np.empty(room), np.empty(room, np.int32), np.empty(count, np.int64)
     )
-    notes, members = np.empty((3, most_nodes), np.int64), np.empty(2 * sample_size, np.uint64)
-    flat, width = rows.ravel(), np.uint64(rows.shape[1])
-    used = _grow(flat, width, seeds, samples, *subspaces, box, height, smallest_split, *trees, notes, members)
+    scratch = (
+        np.empty((2, sample_size), np.uint64),
+        np.empty((4, most_nodes), np.int64),
+        np.empty((2, sample_size)),
+    )
+    arguments = seeds, samples, *subspaces, box, height, smallest_split, *trees, *scratch
+    used = _grow(rows.ravel(), rows.shape[1], *arguments)
     if used < 0:
         require_finite(table)
     return Trees(trees.columns[:used], trees.cuts[:used], trees.sizes[:used], trees.node_counts)
-
-
-@inlined
-def _uniform(seed: np.uint64, position: int) -> float:
-    """The number in [0, 1) at this position of a random stream, by SplitMix64."""
-    bits = seed + np.uint64(position) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return float(np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11))) * 2.0**-53
-
-
-@kernel
-def _draw_samples(
-    seeds: NDArray[np.uint64], population: int, taken: NDArray[np.uint8], samples: NDArray[np.uint64]
-) -> None:
-    """Floyd's algorithm, with a bit in `taken` for each member of the population."""
-    size = samples.shape[1]
-    for tree in range(len(seeds)):
-        seed, sample = seeds[tree], samples[tree]
-        for i in range(size):
-            sample[i] = int(_uniform(seed, i) * (population - size + i + 1))
-        for i in range(size):
-            drawn = sample[i]
-            if taken[drawn >> np.uint64(3)] >> (drawn & np.uint64(7)) & 1:
-                drawn = sample[i] = np.uint64(population - size + i)
-            taken[drawn >> np.uint64(3)] |= 1 << (drawn & np.uint64(7))
-        for i in range(size):
-            taken[sample[i] >> np.uint64(3)] = 0
 
 
 @inlined
@@ -101,10 +72,63 @@ def _cut(low: float, high: float, share: float) -> float:
     return cut if low < cut <= high else high
 
 
+@inlined
+def _range_of_rows(
+    table: Floats, offsets: NDArray[np.uint64], start: int, size: int, column: np.uint64
+) -> tuple[float, float]:
+    """The least and greatest value of two or more rows, both NaN if any is not finite.
+
+    It reads two rows from each end at a time. Where they meet, a row read twice changes nothing.
+    """
+    low, high, poison = math.inf, -math.inf, 0.0
+    front, back = start, start + size - 2
+    while front <= back + 1:
+        a = float(table[offsets[np.uint64(front)] + column])
+        b = float(table[offsets[np.uint64(front + 1)] + column])
+        c = float(table[offsets[np.uint64(back)] + column])
+        d = float(table[offsets[np.uint64(back + 1)] + column])
+        low = _lesser(low, _lesser(_lesser(a, b), _lesser(c, d)))
+        high = _greater(high, _greater(_greater(a, b), _greater(c, d)))
+        poison += a * 0 * b * c * d
+        front, back = front + 2, back - 2
+    return low + poison, high + poison
+
+
+@inlined
+def _lesser(a: float, b: float) -> float:
+    return a if a < b else b
+
+
+@inlined
+def _greater(a: float, b: float) -> float:
+    return a if a > b else b
+
+
+@inlined
+def _range_in_box(
+    box: NDArray[np.float64],
+    column: np.uint64,
+    columns: NDArray[np.int32],
+    cuts: NDArray[np.float64],
+    parents: NDArray[np.int64],
+    root: int,
+    node: int,
+) -> tuple[float, float]:
+    """What the cuts above a node leave of the column's range. Left children have odd numbers."""
+    low, high = box[column, 0], box[column, 1]
+    while node:
+        parent = parents[np.uint64(node)]
+        cut, same = cuts[np.uint64(root + parent)], columns[np.uint64(root + parent)] == np.int64(column)
+        high = _lesser(high, cut if same & (node & 1 == 1) else high)
+        low = _greater(low, cut if same & (node & 1 == 0) else low)
+        node = parent
+    return low, high
+
+
 @kernel
 def _grow(
-    table: NDArray[np.floating[Any]],
-    width: np.uint64,
+    table: Floats,
+    width: int,
     seeds: NDArray[np.uint64],
     samples: NDArray[np.uint64],
     subspaces: NDArray[np.uint64],
@@ -116,69 +140,78 @@ def _grow(
     cuts: NDArray[np.float64],
     sizes: NDArray[np.int32],
     node_counts: NDArray[np.int64],
+    offsets: NDArray[np.uint64],
     notes: NDArray[np.int64],
-    members: NDArray[np.uint64],
+    ranges: NDArray[np.float64],
 ) -> int:
     """Returns the number of nodes, or -1 on reading NaN or infinity. Reorders the subspaces.
 
-    A node's rows are a run of `members`, as offsets into the flat table. A split copies that run to the other
-    half of `members`, the left rows from its front and the right rows from its back, without a branch.
+    A node's rows are a run of `offsets` into the flat table. A split copies its run to the other half of
+    `offsets`: the left rows from the front, the right rows from the back. A tree grows a level at a time,
+    in three loops over the level's nodes, so that the CPU can overlap one node's work with the next's.
     Unsigned indexes spare numba's test for negative ones.
     """
-    starts, depths, parents = notes[0], notes[1], notes[2]
-    sample_size, one = samples.shape[1], np.uint64(1)
-    root = 0
+    starts, parents, open_nodes, splits = notes[0], notes[1], notes[2], notes[3]
+    current, following, lows, highs = offsets[0], offsets[1], ranges[0], ranges[1]
+    sample_size, root = samples.shape[1], 0
     for tree in range(len(seeds)):
+        seed, subspace, next_sample = seeds[tree], subspaces[tree], samples[(tree + 1) % len(seeds)]
         for i in range(sample_size):
-            members[i] = samples[tree, i] * width
-        starts[0], depths[0], sizes[root] = 0, 0, sample_size
-        node, count, draws = 0, 1, 0
-        while node < count:
-            start, size = starts[node], sizes[root + node]
-            first, last = np.uint64(start), np.uint64(start + size)
-            columns[root + node], cuts[root + node] = LEAF, 0.0
-            untried = subspace_sizes[tree] if (depths[node] < height) & (size >= smallest_split) else 0
-            column, low, high = np.uint64(0), 0.0, 0.0
-            while untried and low >= high:
-                draws += 2
-                pick = np.uint64(int(_uniform(seeds[tree], draws) * untried))
-                untried -= 1
-                column = subspaces[tree, pick]
-                subspaces[tree, pick], subspaces[tree, untried] = subspaces[tree, untried], column
-                if len(box):
-                    low, high, child = box[column, 0], box[column, 1], node
-                    while child:
-                        bound = cuts[root + parents[child]]
-                        same = columns[root + parents[child]] == np.int64(column)
-                        high = bound if same & (child & 1 == 1) & (bound < high) else high
-                        low = bound if same & (child & 1 == 0) & (bound > low) else low
-                        child = parents[child]
-                else:
-                    low, high, poison = math.inf, -math.inf, 0.0
-                    for member in range(first, last):
-                        value = float(table[members[np.uint64(member)] + column])
-                        low = low if low < value else value
-                        high = high if high > value else value
-                        poison += value * 0
-                    if poison != 0:
+            current[i] = samples[tree, i] * np.uint64(width)
+        starts[0], open_nodes[0] = 0, 0
+        columns[root], cuts[root], sizes[root] = LEAF, 0.0, sample_size
+        count, open_count, draws = 1, int(sample_size >= smallest_split), 0
+        for depth in range(height):
+            # Give each open node a column that has room for a cut. With none, it stays a leaf.
+            split_count = 0
+            for i in range(open_count):
+                node = open_nodes[i]
+                at = np.uint64(root + node)
+                for untried in range(subspace_sizes[tree], 0, -1):
+                    pick, last = np.uint64(int(uniform(seed, draws) * untried)), np.uint64(untried - 1)
+                    draws += 1
+                    column = subspace[pick]
+                    subspace[pick], subspace[last] = subspace[last], column
+                    if len(box):
+                        low, high = _range_in_box(box, column, columns, cuts, parents, root, node)
+                    else:
+                        low, high = _range_of_rows(table, current, starts[np.uint64(node)], sizes[at], column)
+                    if low < high:
+                        columns[at] = column
+                        splits[split_count], lows[split_count], highs[split_count] = node, low, high
+                        split_count += 1
+                        break
+                    if low != high:
                         return -1
-            if low < high:
-                cut = _cut(low, high, _uniform(seeds[tree], draws + 1))
-                target = start + sample_size if start < sample_size else start - sample_size
-                front, back = np.uint64(target), np.uint64(target + size - 1)
-                for member in range(first, last):
-                    row = members[front] = members[back] = members[np.uint64(member)]
+
+            for i in range(split_count):
+                cuts[np.uint64(root + splits[i])] = _cut(lows[i], highs[i], uniform(seed, draws + i))
+            draws += split_count
+
+            # Part the rows. Meanwhile the next tree's rows are fetched, a cache line of each on each level.
+            ahead = depth * _VALUES_IN_A_CACHE_LINE if depth * _VALUES_IN_A_CACHE_LINE < width else width - 1
+            open_count = 0
+            for i in range(split_count):
+                node = splits[i]
+                at, start = np.uint64(root + node), starts[np.uint64(node)]
+                end, column, cut = start + sizes[at], np.uint64(columns[at]), cuts[at]
+                front, back = np.uint64(start), np.uint64(end - 1)
+                for member in range(start, end):
+                    prefetch(table, np.int64(next_sample[np.uint64(member)]) * width + ahead)
+                    row = following[front] = following[back] = current[np.uint64(member)]
                     goes_left = np.uint64(table[row + column] < cut)
                     front += goes_left
-                    back += goes_left - one
-                lefts = np.int64(front) - target
-                columns[root + node], cuts[root + node] = column, cut
-                starts[count], starts[count + 1] = target, target + lefts
-                sizes[root + count], sizes[root + count + 1] = lefts, size - lefts
-                depths[count] = depths[count + 1] = depths[node] + 1
-                parents[count] = parents[count + 1] = node
-                count += 2
-            node += 1
+                    back += goes_left - np.uint64(1)
+                middle = np.int64(front)
+                for side in range(2):
+                    first, size = (middle, end - middle) if side else (start, middle - start)
+                    at = np.uint64(root + count)
+                    columns[at], cuts[at], sizes[at] = LEAF, 0.0, size
+                    starts[np.uint64(count)], parents[np.uint64(count)] = first, node
+                    open_nodes[np.uint64(open_count)] = count
+                    open_count += size >= smallest_split
+                    count += 1
+            current, following = following, current
         node_counts[tree] = count
         root += count
     return root

@@ -114,14 +114,14 @@ def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 @_operation
 def prefetch(typing: Any, array: Any, index: Any) -> Any:
-    """Ask for `array[index]` to be brought into the second-level cache. Any index is safe."""
+    """Ask for `array[index]` to be brought into the cache. Any index is safe."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = _address(context, builder, signature, arguments, cgutils.int8_t)
         kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for_reading, second_level, as_data = (cgutils.int32_t(flag) for flag in (0, 2, 1))
-        builder.call(function, [address, for_reading, second_level, as_data])
+        for_reading, every_level, as_data = (cgutils.int32_t(flag) for flag in (0, 3, 1))
+        builder.call(function, [address, for_reading, every_level, as_data])
 
     return types.void(array, types.intp), generate
 

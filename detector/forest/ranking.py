@@ -8,7 +8,7 @@ Ranks come from a 16-way search tree. Its bottom level is the sorted cuts; each 
 of every full group of 16 below it, and NaN fills each level's last group.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,14 +16,14 @@ from numpy.typing import NDArray
 from detector.compiled import inlined, kernel
 from detector.forest import lanes
 from detector.forest.lanes import FAN_OUT, LANE_BYTES, TILE, aligned_empty, load, repeat, store
+from detector.forest.rows import Floats
 
 BLOCK = LANE_BYTES * 8
 STAGE_STEP = BLOCK + FAN_OUT
 """How far apart staged columns lie. A power of two would crowd them into a few cache sets."""
 
 _MOST_LEVELS = 8
-
-Floats = NDArray[np.floating[Any]]
+_FAN_OUT_BITS = FAN_OUT.bit_length() - 1
 
 
 class SearchTrees(NamedTuple):
@@ -59,6 +59,7 @@ def float32_keys(keys: NDArray[np.float64]) -> tuple[NDArray[np.float32], bool]:
 
 @kernel
 def _narrow(keys: NDArray[np.float64], narrow: NDArray[np.float32]) -> bool:
+    """Round each key up, and find whether each lies just where rounding to the nearest float32 steps up."""
     at_steps = True
     for i in range(len(keys)):
         key = keys[i]
@@ -83,6 +84,7 @@ def _sort_cuts(
     keys: NDArray[np.float64],
     slots: NDArray[np.uint32],
 ) -> int:
+    """Lay out the levels and fill them in, given the cuts' ascending `order`. Returns the number of keys."""
     used = 0
     for column in range(len(counts)):
         count = counts[column]
@@ -130,12 +132,13 @@ def decide_cuts(
     level_starts: NDArray[np.int64],
     keys: Floats,
     staged: Floats,
-    groups: NDArray[np.uint32],
+    ranks: NDArray[np.uint32],
     going_left: NDArray[np.uint8],
 ) -> bool:
-    """Fill each slot of `going_left` for `count` rows of a flat table. False if a value staged is not finite.
+    """Fill `going_left` for `count` rows of a flat table. False if a staged value is not finite.
 
     Each level of the search is a loop of its own over the rows, so that no comparison waits for another.
+    `ranks` holds each row's rank on the level last searched.
     Rows past `count` get bits from stale values, which rank like any other and are never read.
     """
     width, finite = len(level_counts), True
@@ -154,25 +157,23 @@ def decide_cuts(
 
         top = level_counts[column] - 1
         level_start = level_starts[column, top]
-        level_end = level_start + ((last - first - 1) >> (4 * top))
+        level_end = level_start + ((last - first - 1) >> (_FAN_OUT_BITS * top))
         for run in range(runs):
-            lanes.count_each_at_most(keys, level_start, level_end, values, run * LANE_BYTES, groups)
-        for level in range(top - 1, 0, -1):
-            level_start = level_starts[column, level]
-            for row in range(count):
-                passed = groups[row] * FAN_OUT
-                groups[row] = passed + lanes.count_at_most(keys, level_start + passed, values[row])
-        level_start = level_starts[column, 0]
+            lanes.count_each_at_most(keys, level_start, level_end, values, run * LANE_BYTES, ranks)
         next_block = (start + BLOCK) * width + column * BLOCK
+        for level in range(top - 1, -1, -1):
+            level_start = level_starts[column, level]
+            for first_row in range(0, runs * LANE_BYTES, 8):
+                lanes.prefetch(table, next_block + first_row)
+                for i in range(8):
+                    at = np.uint64(first_row + i)
+                    passed = ranks[at] * FAN_OUT
+                    ranks[at] = passed + lanes.count_at_most(keys, level_start + passed, values[at])
         for run in range(runs):
             bit = np.uint8(1 << run)
-            for eighth in range(0, LANE_BYTES, 8):
-                lanes.prefetch(table, next_block + run * LANE_BYTES + eighth)
-                for i in range(8):
-                    at = np.uint64(run * LANE_BYTES + eighth + i)
-                    passed = groups[at] * FAN_OUT
-                    rank = passed + lanes.count_at_most(keys, level_start + passed, values[at])
-                    going_left[np.uint64((first + rank) * LANE_BYTES + eighth + i)] |= bit
+            for i in range(LANE_BYTES):
+                rank = ranks[np.uint64(run * LANE_BYTES + i)]
+                going_left[np.uint64((first + rank) * LANE_BYTES + i)] |= bit
 
         below = repeat(0)
         for slot in range(first, last):

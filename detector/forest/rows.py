@@ -9,7 +9,8 @@ from detector.errors import UsageError
 
 _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 
-Rows = NDArray[np.floating[Any]]
+Floats = NDArray[np.floating[Any]]
+Rows = Floats
 """Two-dimensional, row-major and read-only; float32 or float64."""
 
 Table = NDArray[Any]

@@ -1,7 +1,7 @@
 """Scores and explanations from grown trees."""
 
 import math
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -31,14 +31,17 @@ class Scorer:
         worth = (relative_masses if by_relative_mass else path_lengths)(trees, links)
         self._values = (worth * UNIT + 0.5).astype(np.uint32)
         self._whole = float(UNIT * len(trees.node_counts))
-        fits = suit_blocks(len(trees.node_counts), self._height, width)
-        self._blocks = BlockTables(trees, links, self._values, width) if fits else None
         # A block visits every node, however few rows it holds, and a walk takes a step for each level.
         steps = len(trees.node_counts) * max(self._height, 1)
-        self._most_rows_walked = 2 + len(trees.columns) // steps if self._blocks else math.inf
+        suited = suit_blocks(len(trees.node_counts), self._height, width)
+        self._most_rows_walked = 2 + len(trees.columns) // steps if suited else math.inf
+
+    @cached_property
+    def _blocks(self) -> BlockTables:
+        return BlockTables(self.trees, self._links, self._values, self.width)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Copies rebuild the tables, which must start on cache lines."""
+        """Copies make their own tables, which must start on cache lines."""
         return Scorer, (self.trees, self.width, self.by_relative_mass)
 
     def score(self, table: Table, n_jobs: int | None) -> NDArray[np.float64]:
@@ -64,7 +67,7 @@ class Scorer:
 
     def _score_into(self, table: Table, scores: NDArray[np.float64]) -> bool:
         rows = as_rows(table)
-        if self._blocks and len(rows) > self._most_rows_walked:
+        if len(rows) > self._most_rows_walked:
             finite = self._blocks.sum_leaves(rows, scores)
         else:
             nodes = np.empty(_TREES_ABREAST, np.uint32)
