@@ -9,7 +9,9 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from detector.clicks.batch import FIELDS, TEXT_FIELDS
+from detector.clicks.batch import TEXT_FIELDS
+from detector.clicks.mapping import possible_sources
+from detector.clicks.names import normalised
 from detector.messages.wire import LONGEST_ID, encode
 from detector.settings import Settings
 
@@ -41,14 +43,6 @@ class _Action(IntEnum):
     DROP = 2
 
 
-def plain_name(name: str) -> str:
-    return "".join(filter(str.isalnum, name.casefold()))
-
-
-def possible_sources(settings: Any) -> dict[str, list[str]]:
-    return {field: settings.map.get(field, field).split("+") for field in FIELDS}
-
-
 class Privacy:
     """Applies `output.drop_fields` and `output.hash_fields`.
 
@@ -59,8 +53,8 @@ class Privacy:
         output = settings.output
         secret = output.hash_key.get_secret_value() if output.hash_key else ""
         self._key = blake2b(secret.encode()).digest()
-        self._names = dict.fromkeys(map(plain_name, output.hash_fields), _Action.HASH)
-        self._names |= dict.fromkeys(map(plain_name, output.drop_fields), _Action.DROP)
+        self._names = dict.fromkeys(map(normalised, output.hash_fields), _Action.HASH)
+        self._names |= dict.fromkeys(map(normalised, output.drop_fields), _Action.DROP)
         self.hides_anything = bool(self._names)
         self._fields = self._follow_sources(possible_sources(settings.input)) if self._names else {}
         self._action_at = lru_cache(maxsize=4096)(self._named)
@@ -99,8 +93,8 @@ class Privacy:
 
     def _follow_sources(self, sources: dict[str, list[str]]) -> dict[str, _Action]:
         for field, paths in sources.items():
-            if action := self._names.get(plain_name(field)):
-                for name in map(plain_name, paths):
+            if action := self._names.get(normalised(field)):
+                for name in map(normalised, paths):
                     self._names[name] = max(action, self._names.get(name, action))
         actions = {
             field: max(self._named(tuple(path.split("."))) for path in (field, *paths))
@@ -110,7 +104,7 @@ class Privacy:
 
     def _named(self, path: tuple[str, ...]) -> _Action:
         """A name matches any run of steps in a path: `ip` and `context` both match `context.ip`."""
-        steps = [plain_name(part) for step in path for part in step.split(".")]
+        steps = [normalised(part) for step in path for part in step.split(".")]
         runs = ("".join(steps[start:end]) for end in range(1, len(steps) + 1) for start in range(end))
         return max(self._names.get(run, _Action.SHOW) for run in runs)
 

@@ -1,4 +1,4 @@
-"""The page's charts as heights and labels. They are drawn with plain boxes, so text stays crisp on a phone."""
+"""The page's charts as heights and labels. Drawn with plain boxes, their text stays crisp on a phone."""
 
 import math
 from dataclasses import dataclass

@@ -73,7 +73,7 @@ class Findings:
         return self._bill.table()
 
     def reasons(self) -> pl.DataFrame:
-        """Flags by publisher and strongest reason, with the `text` of the strangest; the most `clicks` first."""
+        """Flags by publisher and strongest reason, with the strangest one's `text`; most clicks first."""
         return self._reasons.table().sort("clicks", "code", descending=[True, False])
 
     def add_clicks(self, frame: pl.DataFrame, verdicts: Verdicts) -> None:

@@ -91,7 +91,7 @@ def publisher_csv(findings: Findings) -> bytes:
         writer.writerow(
             [
                 _inert(row["publisher_id"] or ""),
-                row["advice"],
+                row["advice"] if findings.publisher is None else "",
                 round(row["fraud_share"], 4),
                 *(row[name] if name.endswith("clicks") else Decimal(f"{row[name]}e-6") for name in AMOUNTS),
                 _inert(" ".join(why.code for why in whys)),

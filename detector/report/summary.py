@@ -1,6 +1,7 @@
 """The answer in the terminal. Users' text goes in as `Text`, which Rich never reads as markup."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from io import TextIOWrapper
 from pathlib import Path
 
 import polars as pl
@@ -42,6 +43,8 @@ def console_beside(targets: Mapping[str, Path | None]) -> Console:
 
 def new_console(*, stderr: bool = False) -> Console:
     console = Console(stderr=stderr, highlight=False, markup=False, emoji=False)
+    if isinstance(console.file, TextIOWrapper):
+        console.file.reconfigure(errors="backslashreplace")
     if not console.is_terminal:
         console.width = 120
     return console

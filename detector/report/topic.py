@@ -77,7 +77,7 @@ def read_findings(settings: KafkaSettings, hours: Hours, findings: Findings) -> 
     if not any(start <= hour < end for hour in hours_held):
         held = f"Its hours run from {min(hours_held)} to {max(hours_held)}" if hours_held else ""
         raise UsageError(
-            f"{settings.output_topic}: no totals {hours}. {held or 'Is it the output topic of `detector run`?'}"
+            f"{settings.output_topic}: no totals {hours}. {held or 'Does `detector run` write to it?'}"
         )
     values = iter(latest.values())
     while some := list(islice(values, _TOTALS_AT_ONCE)):

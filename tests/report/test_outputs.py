@@ -39,7 +39,7 @@ def test_a_failure_leaves_the_old_file_and_no_draft(clicks, failure, raised):
 @pytest.mark.parametrize("link", [os.link, os.symlink])
 def test_an_input_is_refused_under_any_name(clicks, link):
     link(clicks, alias := clicks.with_name("alias"))
-    with pytest.raises(UsageError, match="--out .* an input"), open_outputs({"--out": alias}, [clicks]):
+    with pytest.raises(UsageError, match=r"--out .* an input"), open_outputs({"--out": alias}, [clicks]):
         pass
 
 
