@@ -1,0 +1,83 @@
+"""Runs the engine and the baselines over labelled clicks, and grades them all."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from detector.clicks.batch import ClickBatch
+from detector.engine.backfill import with_first_model
+from detector.engine.core import Engine
+from detector.engine.verdicts import Verdict
+from detector.errors import UsageError
+from detector.report.grading import baselines
+from detector.report.grading.grades import Grade, Truth
+from detector.report.grading.sides import Named, Side, canonical, refuse_too_many
+
+METHODS = {
+    "detector": "detector",
+    "address_cap": f"cap of {baselines.ADDRESS_CAP} an hour per IP",
+    "device_cap": f"cap of {baselines.DEVICE_CAP} an hour per device",
+    "textbook_top_1": "textbook forest, top 1%",
+    "textbook_half": "textbook forest, cut at 0.5",
+    "plain_sum": "plain sum of our features",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Evaluation:
+    label_column: str
+    clicks: int
+    rejected: int
+    skipped: int
+    sides: dict[str, Side]
+    methods: dict[str, Grade]
+    """By the keys of `METHODS`. A baseline that the clicks or settings cannot support is left out."""
+
+
+def evaluate(
+    engine: Engine,
+    batches: Iterable[ClickBatch],
+    named: Named,
+    column: str = "label",
+    held_in: str | None = None,
+) -> Evaluation:
+    """`held_in` is the frames' name for the label column, where that is not the user's."""
+    judged, seen, first_rejection = [], set[str](), None
+    for batch in with_first_model(engine, batches):
+        judged.append(_judge(engine, batch.frame, held_in or column))
+        seen.update(map(canonical, judged[-1]["label"].unique()))
+        refuse_too_many(seen, column)
+        first_rejection = first_rejection or next(iter(batch.frame["rejection"].drop_nulls()), None)
+    records = pl.concat(judged) if judged else pl.DataFrame(schema={"verdict": pl.UInt8})
+    rejected, skipped = (int((records["verdict"] == v).sum()) for v in (Verdict.REJECTED, Verdict.SKIPPED))
+    if records.height == rejected + skipped:
+        raise UsageError("no click to grade" + (f": {first_rejection}" if first_rejection else ""))
+    clicks = records.filter(pl.col("verdict") < Verdict.REJECTED).sort("timestamp", maintain_order=True)
+
+    truth = Truth(clicks["label"], named, column, clicks["unbillable"], clicks["timestamp"], clicks["cost"])
+    if set(truth.sides.values()) == {"neutral"}:
+        raise UsageError(f"`{column}` labels no click as honest or as fraud")
+    invalid, suspicious = (clicks["verdict"].to_numpy() == v for v in (Verdict.INVALID, Verdict.SUSPICIOUS))
+    flags = {"detector": invalid | suspicious}
+    flags |= baselines.simple_methods(baselines.without_placeholders(clicks, truth.honest))
+    if engine.settings.forest.enabled and truth.honest.any():
+        flags["plain_sum"] = baselines.plain_sum(clicks["sum"].to_numpy(), invalid, suspicious, truth.honest)
+    grades = {method: truth.grade(flagged) for method, flagged in flags.items()}
+    return Evaluation(column, clicks.height, rejected, skipped, dict(sorted(truth.sides.items())), grades)
+
+
+def _judge(engine: Engine, frame: pl.DataFrame, label: str) -> pl.DataFrame:
+    """What grading keeps of each record. The engine is not shown the label."""
+    verdicts, units = engine.strangeness(frame.drop(label))
+    return frame.select(
+        "timestamp",
+        "impression_time",
+        "cost",
+        *(pl.when(pl.col(name).is_not_null()).then(pl.col(name).hash()) for name in baselines.IDS),
+        label=pl.col(label).cast(pl.Categorical),
+        verdict=pl.Series(verdicts.verdict),
+        unbillable=pl.Series(verdicts.unbillable),
+        sum=pl.Series(np.maximum(units, 0).sum(axis=1)),
+    )
