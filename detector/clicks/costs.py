@@ -1,0 +1,60 @@
+"""Costs as numbers, however a spreadsheet dressed them."""
+
+import polars as pl
+
+from detector.clicks.text import Problems, as_text, quoted
+
+POINT_OR_COMMA = "could have a decimal or a thousands comma"
+
+MAX_COST = 1e9
+"""Beyond this a value is no price, and would swamp every total that it entered."""
+
+_CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|[A-Z]{3})"
+_BY_MARK = {
+    "point": (
+        r"^-?(?:[0-9]*|[1-9][0-9]{0,2}(?:,[0-9]{2,3})*,[0-9]{3})(?:\.[0-9]*)?(?:[eE][+-]?[0-9]+)?$",
+        ",",
+        ".",
+    ),
+    "comma": (r"^-?(?:[0-9]*|[1-9][0-9]{0,2}(?:\.[0-9]{3})+)(?:,[0-9]*)?(?:[eE][+-]?[0-9]+)?$", ".", ","),
+}
+
+
+def read_costs(column: pl.Series, decimal_mark: str | None) -> tuple[pl.Series, Problems]:
+    """The costs, null where there is none, and why where a value was there."""
+    if column.dtype != pl.Float64:
+        column = as_text(column)
+    costs = column.cast(pl.Float64, strict=False)
+    doubtful = None
+    if column.dtype == pl.String and (decimal_mark == "comma" or costs.null_count() > column.null_count()):
+        costs, doubtful = _undressed(column, decimal_mark)
+    sensible = abs(costs.to_numpy()) <= MAX_COST
+    if sensible.sum() + column.null_count() == len(column):
+        return costs, {}
+
+    rows = (pl.Series(~sensible) & column.is_not_null()).arg_true()
+    problems = {}
+    for row, value in zip(rows, column.gather(rows).cast(pl.String), strict=True):
+        if doubtful is not None and doubtful[row]:
+            problems[row] = (
+                f"cost {POINT_OR_COMMA}: {quoted(value)}. Set input.decimal_mark to point or comma"
+            )
+        else:
+            problems[row] = f"cost is not an amount: {quoted(value)}"
+    return costs.set(pl.Series(~sensible), None), problems
+
+
+def _undressed(column: pl.Series, decimal_mark: str | None) -> tuple[pl.Series, pl.Series | None]:
+    bare = column.str.normalize("NFKC").str.replace_all(rf"^{_CURRENCY}|{_CURRENCY}$|[\s']", "")
+    if decimal_mark:
+        return _with_mark(bare, decimal_mark), None
+    by_point = bare.cast(pl.Float64, strict=False)
+    grouped, by_comma = _with_mark(bare, "point"), _with_mark(bare, "comma")
+    doubtful = (by_point.is_null() & (grouped != by_comma)).fill_null(False)
+    return by_point.fill_null(grouped).fill_null(by_comma).set(doubtful, None), doubtful
+
+
+def _with_mark(column: pl.Series, decimal_mark: str) -> pl.Series:
+    pattern, thousands, decimal = _BY_MARK[decimal_mark]
+    plain = column.str.replace_all(thousands, "", literal=True).str.replace(decimal, ".", literal=True)
+    return plain.cast(pl.Float64, strict=False).set(~column.str.contains(pattern).fill_null(False), None)

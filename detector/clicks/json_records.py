@@ -1,0 +1,165 @@
+"""JSON records as a table, one row each whatever they hold.
+
+Polars reads a few hundred records at a time as one array, and refuses them all for one that is bad. Then a
+validator picks out the likely culprits, which are read one by one in Python, and the rest go through again.
+"""
+
+import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+
+import msgspec
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from detector.clicks import json_bytes
+from detector.clicks.batch import TIME_FIELDS
+from detector.clicks.json_shape import Key, Shape, key_name, parse_slowly
+from detector.clicks.mapping import FieldMapping
+from detector.clicks.names import normalised
+from detector.clicks.text import Problems, too_large
+
+# Every record gets this key, which no sender can know. If each row then has it, no broken record has
+# swallowed a neighbour or split in two.
+_SEAL = secrets.token_hex(6)
+_OPENING = f'{{"{_SEAL}":0,'.encode()
+_EMPTY = _OPENING[:-1] + b"}"
+_CHUNK_BYTES = 2**18  # what Polars builds from this much stays in the processor's cache
+_MOST_COLUMNS = 128
+
+
+@dataclass(frozen=True, slots=True)
+class JsonTable:
+    table: pl.DataFrame
+    faults: Problems
+    text: memoryview
+    offsets: NDArray[np.int64]
+    rewritten: dict[int, bytes]
+    """Records that were not strict JSON as they came."""
+
+    def events(self, rows: NDArray[np.int64]) -> list[bytes]:
+        starts, ends = self.offsets[rows] + len(_OPENING), self.offsets[rows + 1] - 2
+        text = self.text
+        events = [b"{" + text[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+        if self.rewritten:
+            return [self.rewritten.get(row, event) for row, event in zip(rows.tolist(), events, strict=True)]
+        return events
+
+
+class JsonRecords:
+    def __init__(self, mapping: FieldMapping, max_record_bytes: int, keep: Iterable[str] = ()) -> None:
+        self._wanted = mapping.wanted_paths() | {tuple(map(normalised, name.split("."))) for name in keep}
+        self._times = mapping.wanted_paths(TIME_FIELDS)
+        self._steps = {step for path in self._wanted for step in path}
+        self._limit = max_record_bytes
+        self._shape = lru_cache(maxsize=64)(lambda keys: Shape(keys, self._wanted, self._times))
+        self._causes = {
+            json_bytes.NO_VALUE: "no value: a tombstone",
+            json_bytes.BLANK: "empty value",
+            json_bytes.TOO_LARGE: too_large(max_record_bytes),
+            json_bytes.NO_OBJECT: "not a JSON object",
+            json_bytes.CUT_SHORT: "not valid JSON: it does not end with a brace",
+        }
+
+    def read_list(self, records: list[bytes]) -> JsonTable:
+        lengths = np.fromiter(map(len, records), np.int64, len(records))
+        return self.read(np.frombuffer(b"".join(records), np.uint8), lengths.cumsum() - lengths, lengths)
+
+    def read(
+        self, buffer: NDArray[np.uint8], starts: NDArray[np.int64], lengths: NDArray[np.int64]
+    ) -> JsonTable:
+        count = len(starts)
+        source = buffer.view()
+        source.flags.writeable = False  # or the kernel would be compiled once for each kind of buffer
+        size = int(lengths.sum(where=lengths <= self._limit)) + count * (len(_OPENING) + 3)
+        text, offsets, states = (
+            np.empty(size, np.uint8),
+            np.empty(count + 1, np.int64),
+            np.empty(count, np.uint8),
+        )
+        opening = np.frombuffer(_OPENING, np.uint8)
+        json_bytes.pack(source, starts, lengths, self._limit, opening, text, offsets, states)
+
+        result = JsonTable(pl.DataFrame(), {}, text.data, offsets, {})
+        for row in np.flatnonzero(states).tolist():
+            if states[row] != json_bytes.UNUSUAL:
+                result.faults[row] = self._causes[states[row]]
+            elif self._parsed_slowly(result, row) is None:
+                text[offsets[row] : offsets[row + 1] - 2] = ord(" ")
+                result.text[offsets[row] : offsets[row] + len(_EMPTY)] = _EMPTY
+        cuts = [0, count]
+        if offsets[-1] > _CHUNK_BYTES:
+            cuts = sorted({count, *offsets.searchsorted(range(0, offsets[-1], _CHUNK_BYTES)).tolist()})
+        tables = [self._read_rows(result, first, last) for first, last in pairwise(cuts)]
+        table = tables[0] if len(tables) == 1 else pl.concat(tables, how="diagonal_relaxed", rechunk=True)
+        if count:
+            table.drop_in_place(_SEAL)
+        return JsonTable(table, result.faults, result.text, offsets, result.rewritten)
+
+    def _read_rows(self, batch: JsonTable, first: int, last: int) -> pl.DataFrame:
+        if first == last:
+            return pl.DataFrame()
+        start, end = batch.offsets[first], batch.offsets[last]
+        shape = self._shape(self._keys(batch.text[start:end]))
+        if shape.size > _MOST_COLUMNS and last - first > 1:
+            # Endless spellings of one name would otherwise make a table of rows times spellings.
+            halves = pairwise((first, (first + last) // 2, last))
+            return pl.concat([self._read_rows(batch, *half) for half in halves], how="diagonal_relaxed")
+        table = _parse([batch.text[start : end - 2]], shape, last - first)
+        if table is not None:
+            return table
+        text, bounds = bytes(batch.text[start:end]), (batch.offsets[first : last + 1] - start).tolist()
+        records = [text[start : end - 2] for start, end in pairwise(bounds)]
+        for index, record in enumerate(records):
+            if not shape.admits(record):
+                records[index] = self._mended(batch, first + index, shape)
+        return self._read_by_halves(batch, first, records, shape)
+
+    def _read_by_halves(
+        self, batch: JsonTable, first: int, records: list[bytes], shape: Shape
+    ) -> pl.DataFrame:
+        """Finds what the validator let by and Polars does not, such as the number 1e999."""
+        table = _parse(records, shape, len(records))
+        if table is None and len(records) == 1:
+            table = _parse([self._mended(batch, first, shape)], shape, 1)
+            assert table is not None, "a mended record holds only text and finite numbers"
+        if table is not None:
+            return table
+        middle = len(records) // 2
+        halves = ((first, records[:middle]), (first + middle, records[middle:]))
+        return pl.concat([self._read_by_halves(batch, *half, shape) for half in halves])
+
+    def _mended(self, batch: JsonTable, row: int, shape: Shape) -> bytes:
+        event = None if row in batch.faults else self._parsed_slowly(batch, row)
+        return msgspec.json.encode({_SEAL: 0, **shape.fitted(event or {})})
+
+    def _parsed_slowly(self, batch: JsonTable, row: int) -> dict[str, object] | None:
+        record = b"{" + batch.text[batch.offsets[row] + len(_OPENING) : batch.offsets[row + 1] - 2]
+        try:
+            event, strict = parse_slowly(record)
+        except ValueError as error:
+            batch.faults[row] = str(error)
+            return None
+        if strict is not record:
+            batch.rewritten[row] = strict
+        return event
+
+    def _keys(self, records: memoryview) -> frozenset[Key]:
+        text = np.frombuffer(records, np.uint8)
+        colons = (text == ord(":")).nonzero()[0]
+        found = np.empty((len(colons), 3), np.int64)
+        count = json_bytes.find_keys(text, colons, np.zeros(2048, np.uint64), found)
+        keys = {(bytes(records[start:end]), opener) for start, end, opener in found[:count].tolist()}
+        return frozenset(key for key in keys if normalised(key_name(key[0])) in self._steps)
+
+
+def _parse(records: list[bytes] | list[memoryview], shape: Shape, count: int) -> pl.DataFrame | None:
+    array = b"".join((b"[", records[0] if len(records) == 1 else b",\n".join(records), b"]"))
+    try:
+        table = pl.read_json(array, schema={_SEAL: pl.Int8, **shape.schema})
+    except pl.exceptions.PolarsError:
+        return None
+    return table if table.height == count and not table.get_column(_SEAL).null_count() else None

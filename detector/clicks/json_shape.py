@@ -1,0 +1,143 @@
+"""Which keys to read from a batch of JSON records, and how to make a record fit that Polars refuses."""
+
+import json
+import math
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from detector.clicks.json_bytes import MAX_DEPTH
+from detector.clicks.mapping import Column
+from detector.clicks.names import normalised
+
+Key = tuple[bytes, int]
+"""A key as it was written, in its quotes, and the bracket that opened its value or else 0."""
+Tree = dict[str, "Tree | bool"]
+"""Keys that lead to more keys, or to a value; True if that value is a time."""
+
+
+class Shape:
+    """The wanted keys as one batch spells them. A key that a record lacks reads as null, so more do no harm."""
+
+    def __init__(self, keys: Iterable[Key], wanted: set[Column], times: set[Column]) -> None:
+        spellings: dict[str, dict[str, set[int]]] = {}
+        for written, opener in keys:
+            name = key_name(written)
+            spellings.setdefault(normalised(name), {}).setdefault(name, set()).add(opener)
+        self._tree: Tree = {}
+        self.size = 0
+        for path in sorted(wanted, key=lambda path: (-len(path), path)):
+            self._grow(self._tree, path, spellings, path in times)
+
+    def _grow(self, tree: Tree, path: Column, spellings: dict[str, dict[str, set[int]]], time: bool) -> None:
+        for name, openers in sorted(spellings.get(path[0], {}).items()):
+            if len(path) == 1 and (time or 0 in openers):
+                tree.setdefault(name, time)
+                self.size += 1
+            elif len(path) > 1 and ord("{") in openers and self.size < 4096:
+                branch = tree.get(name)
+                branch = branch if isinstance(branch, dict) else {}
+                self._grow(branch, path[1:], spellings, time)
+                if branch:
+                    tree[name] = branch
+
+    @cached_property
+    def schema(self) -> dict[str, pl.DataType]:
+        return _schema(self._tree)
+
+    @cached_property
+    def _validator(self) -> msgspec.json.Decoder[Any]:
+        return msgspec.json.Decoder(_struct(self._tree))
+
+    def admits(self, record: bytes) -> bool:
+        """A quick forecast of whether Polars will take the record. It decides nothing."""
+        try:
+            self._validator.decode(record if record.isascii() else record.decode())
+        except (ValueError, RecursionError):
+            return False
+        return True
+
+    def fitted(self, event: dict[str, Any]) -> dict[str, Any]:
+        """The wanted values of an event, less those of the wrong type."""
+        return _fitted(event, self._tree)
+
+
+@lru_cache(maxsize=4096)
+def key_name(written: bytes) -> str:
+    try:
+        return msgspec.json.decode(written, type=str)
+    except ValueError:
+        return ""
+
+
+def parse_slowly(record: bytes) -> tuple[dict[str, Any], bytes]:
+    """The event, and the record as strict JSON. Raises ValueError with the cause of a rejection."""
+    constants: list[str] = []  # NaN and Infinity, which Python's own json module writes
+    try:
+        event = json.loads(
+            record.decode(), object_pairs_hook=_first_wins, parse_constant=lambda name: constants.append(name)
+        )
+        if _deeper_than(event, MAX_DEPTH):
+            raise RecursionError
+        strict = msgspec.json.encode(event)
+    except UnicodeError:
+        raise ValueError("not valid UTF-8") from None
+    except RecursionError:
+        raise ValueError(f"nested too deeply: more than {MAX_DEPTH} levels") from None
+    except ValueError as error:
+        raise ValueError(f"not valid JSON: {str(error)[:80]}") from None
+    return event, strict if constants else record
+
+
+def _first_wins(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Of a repeated key, Polars reads the first value."""
+    return dict(pairs) | dict(reversed(pairs))
+
+
+def _deeper_than(value: Any, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    inner = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(_deeper_than(item, levels - 1) for item in inner)
+
+
+def _fitted(event: dict[str, Any], tree: Tree) -> dict[str, Any]:
+    fitted: dict[str, Any] = {}
+    for name in event.keys() & tree.keys():
+        value, branch = event[name], tree[name]
+        if isinstance(branch, dict):
+            fitted[name] = _fitted(value, branch) if isinstance(value, dict) else None
+        elif isinstance(value, dict | list):
+            # A time that cannot be read must not pass for one that was never sent.
+            fitted[name] = ("{...}" if isinstance(value, dict) else "[...]") if branch else None
+        elif type(value) is int or (isinstance(value, float) and math.isinf(value)):
+            fitted[name] = str(value)
+        else:
+            fitted[name] = value
+    return fitted
+
+
+def _schema(tree: Tree) -> dict[str, pl.DataType]:
+    return {
+        name: pl.Struct(_schema(branch)) if isinstance(branch, dict) else pl.String()
+        for name, branch in tree.items()
+    }
+
+
+def _struct(tree: Tree) -> Any:
+    names = {
+        f"key{index}": name for index, name in enumerate(tree) if name.isprintable() and "\\" not in name
+    }
+    fields = [
+        (
+            field,
+            (_struct(branch) if isinstance(branch := tree[name], dict) else str | float | bool) | None,
+            None,
+        )
+        for field, name in names.items()
+        if '"' not in name
+    ]
+    return msgspec.defstruct("Record", fields, rename=names, gc=False)

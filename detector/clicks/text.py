@@ -1,0 +1,127 @@
+"""Columns of any type as tidy text: trimmed, and null where empty."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from detector.compiled import kernel
+
+Problems = dict[int, str]
+"""What is wrong, by row. Each text is a cause, then perhaps `: ` and the particulars."""
+
+MAX_ID_BYTES = 1024
+MAX_TEXT_CHARACTERS = 4096
+
+# What `_find_flaws` sees in a value.
+EMPTY, PADDED, LONG, POINT_ZERO, ROUNDED, BOOLEAN = 1, 2, 4, 8, 16, 32
+
+_PADDING = "".join(map(chr, [*range(33), 0x85, 0xA0, *range(0x2000, 0x200C), 0x202F, 0x3000, 0xFEFF]))
+_NULL = pl.Series([None], dtype=pl.String)
+
+
+def nulls(count: int) -> pl.Series:
+    return _NULL.new_from_index(0, count)
+
+
+def quoted(value: str) -> str:
+    """A user's value, short and harmless enough for a message."""
+    return repr(value[:40] + "..." * (len(value) > 40))
+
+
+def too_large(limit: int) -> str:
+    return f"too large: over input.max_record_bytes ({limit})"
+
+
+def packed(column: pl.Series) -> tuple[NDArray[np.uint8], NDArray[np.uint32]]:
+    """The bytes of all values end to end, and the length of each; 0 for null."""
+    lengths = column.str.len_bytes()
+    if lengths.null_count():
+        lengths = lengths.fill_null(0)
+    return np.frombuffer(column.str.join("").item().encode(), np.uint8), lengths.to_numpy(writable=True)
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """Numbers as JSON readers spell them, so that 7, 7.0 and "7" are one id. Lists and the like are null."""
+    dtype = column.dtype
+    if dtype == pl.String:
+        return column
+    if dtype.is_float():
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if dtype == pl.Binary:  # older Parquet writers store text so; others, the 16 bytes of a UUID
+        return pl.Series(
+            [value and value.decode(errors="backslashreplace") for value in column], dtype=pl.String
+        )
+    if dtype.is_nested() or dtype in (pl.Object, pl.Duration):
+        return nulls(len(column))
+    return column.cast(pl.String)
+
+
+def tidied(columns: list[pl.Series]) -> list[tuple[pl.Series, NDArray[np.uint8] | None]]:
+    """Each text column trimmed, with its remaining flaws by row if it has any. One pass serves them all."""
+    if not columns:
+        return []
+    flaws = _flaws(pl.concat(columns, rechunk=False)).reshape(len(columns), -1)
+    results = []
+    for column, found, kinds in zip(
+        columns, flaws, np.bitwise_or.reduce(flaws, axis=1).tolist(), strict=True
+    ):
+        if kinds & PADDED:
+            column = column.str.strip_chars(_PADDING)
+            found = _flaws(column)
+            kinds = int(np.bitwise_or.reduce(found))
+        if kinds & EMPTY and np.count_nonzero(found == EMPTY) > column.null_count():
+            column = _without(column, found == EMPTY)
+        results.append((column, found if kinds >= LONG else None))
+    return results
+
+
+def as_id(column: pl.Series, flaws: NDArray[np.uint8], name: str) -> tuple[pl.Series, Problems]:
+    """Drop values that cannot tell one entity from another, and read 12.0 as the 12 that it was."""
+    causes = {LONG: "is too long", ROUNDED: "was rounded by a spreadsheet", BOOLEAN: "is not an id"}
+    problems = {}
+    for flaw, cause in causes.items():
+        rows = np.flatnonzero(flaws & flaw)
+        for row, value in zip(rows.tolist(), column.gather(rows), strict=True):
+            problems[row] = f"{name} {cause}: {quoted(value)}"
+    if (flaws & POINT_ZERO).any():
+        column = column.str.strip_suffix(".0").zip_with(pl.Series(flaws & POINT_ZERO > 0), column)
+    return _without(column, flaws & sum(causes) > 0), problems
+
+
+def _without(column: pl.Series, dropped: NDArray[np.bool_]) -> pl.Series:
+    return column.zip_with(pl.Series(~dropped), _NULL)
+
+
+def _flaws(column: pl.Series) -> NDArray[np.uint8]:
+    flaws = np.empty(len(column), np.uint8)
+    _find_flaws(*packed(column), flaws)
+    return flaws
+
+
+@kernel
+def _find_flaws(text: NDArray[np.uint8], lengths: NDArray[np.uint32], flaws: NDArray[np.uint8]) -> None:
+    end = 0
+    for row in range(len(lengths)):
+        start, end = end, end + lengths[row]
+        size = end - start
+        if size == 0:
+            flaws[row] = EMPTY
+            continue
+        first, last = text[start], text[end - 1]
+        flaw = LONG if size > MAX_ID_BYTES else 0
+        if first <= 32 or first >= 128 or last <= 32 or last >= 128:
+            flaw |= PADDED
+        elif size >= 3 and last == 48 and text[end - 2] == 46:  # digits, then .0
+            at = start
+            while 48 <= text[at] <= 57:
+                at += 1
+            flaw |= POINT_ZERO if at == end - 2 else 0
+        elif 5 <= size <= 11 and text[end - 3] == 43 and text[end - 4] == 69:  # 1.23457E+18
+            flaw |= ROUNDED if 49 <= first <= 57 and text[start + 1] in (44, 46, 69) else 0
+        elif size == 4 and first == 116 and last == 101:
+            flaw |= BOOLEAN if text[start + 1] == 114 and text[start + 2] == 117 else 0
+        elif size == 5 and first == 102 and last == 101:
+            flaw |= (
+                BOOLEAN if text[start + 1] == 97 and text[start + 2] == 108 and text[end - 2] == 115 else 0
+            )
+        flaws[row] = flaw

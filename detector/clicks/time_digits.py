@@ -1,0 +1,135 @@
+"""The two spellings that nearly all times have, epoch numbers and ISO 8601, read in one compiled pass.
+
+Polars takes one pattern per column and ten times as long. Here each value chooses its own spelling.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detector.compiled import kernel
+
+# What became of a value. A LOCAL time named no zone, and was read as if it were UTC.
+ABSENT, ABSOLUTE, LOCAL, UNREAD = 0, 1, 2, 3
+
+BY_SIZE = -1
+"""In place of a unit: whichever of seconds to nanoseconds puts a number between 1973 and 5138."""
+
+_MOST_DIGITS = 18
+
+
+@kernel
+def read_times(
+    text: NDArray[np.uint8],
+    lengths: NDArray[np.uint32],
+    unit_digits: int,
+    micros: NDArray[np.int64],
+    outcomes: NDArray[np.uint8],
+) -> None:
+    """`unit_digits` is 0 where numbers count seconds, 3 for milliseconds, and so on."""
+    end = 0
+    for row in range(len(lengths)):
+        start, end = end, end + np.int64(lengths[row])
+        if start == end:
+            micros[row], outcomes[row] = 0, ABSENT
+        elif end - start >= 16 and text[start + 4] == 45:
+            micros[row], outcomes[row] = _iso_time(text, start, end)
+        else:
+            micros[row], outcomes[row] = _epoch_time(text, start, end, unit_digits)
+
+
+@kernel
+def _epoch_time(text: NDArray[np.uint8], at: int, end: int, unit_digits: int) -> tuple[int, int]:
+    """Exact for 1560090701087, 1560090701.087 and 1.560090701087E12 alike, as no float is involved."""
+    start, value, digits, exponent, fraction = at, 0, 0, 0, False
+    while at < end:
+        byte = text[at]
+        if 48 <= byte <= 57:
+            if digits < _MOST_DIGITS:
+                value = value * 10 + (byte - 48)
+                digits += value > 0
+                exponent -= fraction
+            else:
+                exponent += not fraction
+        elif byte == 46 and not fraction and at > start:
+            fraction = True
+        else:
+            break
+        at += 1
+    if at < end:
+        signed = at + 1 < end and text[at + 1] == 43
+        size = end - at - 1 - signed
+        power = _number(text, end - size, size) if 1 <= size <= 2 else -1
+        if at == start or text[at] | 32 != 101 or power < 0 or (signed and text[at] == 69 and digits <= 6):
+            return 0, UNREAD  # the last case is 1.56009E+12, as a spreadsheet rounds it
+        exponent += power
+    whole = digits + exponent
+    if unit_digits == BY_SIZE:
+        if whole == 14 == end - start:  # 20270102100000 is likelier a date than the 27th century
+            return 0, UNREAD
+        unit_digits = 0 if whole <= 11 else 3 if whole <= 14 else 6 if whole <= 17 else 9
+    if whole - unit_digits > 11:
+        return 0, UNREAD
+    for _ in range(exponent + 6 - unit_digits):
+        value *= 10
+    for _ in range(unit_digits - 6 - exponent):
+        value //= 10
+    return value, ABSOLUTE
+
+
+@kernel
+def _iso_time(text: NDArray[np.uint8], at: int, end: int) -> tuple[int, int]:
+    """2027-01-02T10:00[:00[.123]][Z|+01[[:]00]], also with a space for the T or before the offset."""
+    year, month, day = _number(text, at, 4), _number(text, at + 5, 2), _number(text, at + 8, 2)
+    hour, minute, second, micros = _number(text, at + 11, 2), _number(text, at + 14, 2), 0, 0
+    if text[at + 7] != 45 or text[at + 13] != 58 or (text[at + 10] != 32 and text[at + 10] | 32 != 116):
+        return 0, UNREAD
+    at += 16
+    if at + 3 <= end and text[at] == 58:
+        second = _number(text, at + 1, 2)
+        at += 3
+        if at + 1 < end and (text[at] == 46 or text[at] == 44):
+            at, worth = at + 1, 100_000
+            while at < end and 48 <= text[at] <= 57:
+                micros += (text[at] - 48) * worth
+                at, worth = at + 1, worth // 10
+    leap = year % 4 == 0 and (year % 100 != 0 or year % 400 == 0)
+    month_days = 28 + leap if month == 2 else 30 + (month + month // 8) % 2
+    if year < 1 or not (1 <= month <= 12 and 1 <= day <= month_days):
+        return 0, UNREAD
+    if not (0 <= hour <= 23 and 0 <= minute <= 59 and 0 <= second <= 60):
+        return 0, UNREAD
+
+    outcome = LOCAL if at == end else ABSOLUTE
+    at += at < end and text[at] == 32
+    left = end - at
+    if left and not (left == 1 and text[at] | 32 == 122):
+        if (text[at] != 43 and text[at] != 45) or not (left in (3, 5) or (left == 6 and text[at + 3] == 58)):
+            return 0, UNREAD
+        hours, minutes = _number(text, at + 1, 2), _number(text, end - 2, 2) if left > 3 else 0
+        if not (0 <= hours <= 23 and 0 <= minutes <= 59):
+            return 0, UNREAD
+        minute += (hours * 60 + minutes) * (1 if text[at] == 45 else -1)
+
+    # Counting years from March puts the leap day last.
+    year -= month <= 2
+    days = (
+        year * 365
+        + year // 4
+        - year // 100
+        + year // 400
+        + (153 * ((month + 9) % 12) + 2) // 5
+        + day
+        - 719469
+    )
+    return (((days * 24 + hour) * 60 + minute) * 60 + second) * 1_000_000 + micros, outcome
+
+
+@kernel
+def _number(text: NDArray[np.uint8], at: int, size: int) -> int:
+    """-1 unless all are digits."""
+    value = 0
+    for byte in text[at : at + size]:
+        if not 48 <= byte <= 57:
+            return -1
+        value = value * 10 + (byte - 48)
+    return value

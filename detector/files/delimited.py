@@ -1,0 +1,140 @@
+"""CSV and TSV, as spreadsheets and databases save them. Every value is read as text."""
+
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from detector.clicks.mapping import FieldMapping
+from detector.clicks.tables import table_events
+from detector.clicks.text import Problems, too_large
+from detector.files import delimited_rows as rows_of
+from detector.files.lines import TextFile
+from detector.files.records import Records
+from detector.settings.input import InputSettings
+
+_MOST_TITLE_LINES = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    line: int
+    delimiter: str
+    names: list[str]
+    needed: int
+    """How many values a row must have: unnamed columns at the end may be left off."""
+
+
+def find_header(lines: list[str], mapping: FieldMapping, delimiter: str | None) -> Header:
+    """The line that names most fields, so that titles and export details above it are passed over."""
+    headers = []
+    for number, line in enumerate(lines[:_MOST_TITLE_LINES], 1):
+        if stated := re.fullmatch(r'"?sep=([ -~\t])"?', line):
+            delimiter = delimiter or stated[1]
+        elif line.strip():
+            headers.append(_header(number, line, delimiter or _sniffed(line)))
+            if not mapping.complaint(tuple((name,) for name in headers[-1].names)):
+                return headers[-1]
+
+    def merit(header: Header) -> tuple[int, int]:
+        return len(mapping.locate(tuple((name,) for name in header.names)).fields), min(header.needed, 3)
+
+    return max(headers, key=merit, default=_header(1, "", ","))
+
+
+def _sniffed(line: str) -> str:
+    try:
+        return csv.Sniffer().sniff(line[:4096], ",;\t|").delimiter
+    except csv.Error:
+        return ","
+
+
+def _header(number: int, line: str, delimiter: str) -> Header:
+    cells = [cell.strip() for cell in _cells(line, delimiter)]
+    names: dict[str, None] = {}
+    for index, cell in enumerate(cells, 1):
+        name = cell or f"column_{index}"
+        while name in names:
+            name += "'"  # still the same name to the mapping, which will not choose between them
+        names[name] = None
+    needed = max((index for index, cell in enumerate(cells, 1) if cell), default=0)
+    return Header(number, delimiter, list(names), needed)
+
+
+def _cells(row: str, delimiter: str) -> list[str]:
+    return next(csv.reader([row], delimiter=delimiter, skipinitialspace=delimiter != " "), [])
+
+
+def read_delimited(text: TextFile, header: Header, settings: InputSettings) -> Iterator[Records]:
+    limit, delimiter = settings.max_record_bytes, ord(header.delimiter)
+    line, rest = 1, b""
+    for block in chain(text.whole_lines(limit), [b""]):
+        final = not block
+        while block and line <= header.line:
+            block, line = block[block.index(b"\n") + 1 :], line + 1
+        block = rest + block
+        data = np.frombuffer(block, np.uint8)
+        feeds = data == ord("\n")
+        rows = np.empty((np.count_nonzero(feeds), 3), np.int64)
+        feeds |= data == delimiter
+        feeds |= data == ord('"')
+        count = rows_of.split_rows(data, feeds.nonzero()[0], delimiter, len(header.names), limit, final, rows)
+        ends, spans, states = rows[:count].T
+        rest = block[ends[-1] :] if count else block
+        lines = (line + spans.cumsum() - spans)[states != rows_of.BLANK]
+        line += int(spans.sum())
+        if len(lines):
+            table, faults = _parse(block, ends, states, header, limit)
+            yield Records(table, faults, lines, partial(table_events, table))
+
+
+def _parse(
+    block: bytes, ends: NDArray[np.int64], states: NDArray[np.int64], header: Header, limit: int
+) -> tuple[pl.DataFrame, Problems]:
+    """Polars gets regular rows only: any other is first written anew, or as an empty row."""
+    faults: Problems = {}
+    # Polars would take a first row that begins with "x^" for compressed data.
+    parts: list[bytes | memoryview] = [b"\n"]
+    done = blanks = 0
+    for row in np.flatnonzero(states).tolist():
+        start = ends[row - 1] if row else 0
+        parts.append(memoryview(block)[done:start])
+        done = ends[row]
+        if states[row] == rows_of.BLANK:
+            blanks += 1
+            continue
+        try:
+            cells = _regular_cells(block[start:done], states[row], header, limit)
+        except (ValueError, csv.Error) as error:
+            cells, faults[row - blanks] = [], str(error)
+        cells += [""] * (len(header.names) - len(cells))
+        escaped = ('"' + cell.replace('"', '""') + '"' if cell else "" for cell in cells)
+        parts.append(header.delimiter.join(escaped).encode() + b"\n")
+    parts.append(memoryview(block)[done : ends[-1]])
+    table = pl.read_csv(
+        b"".join(parts),
+        has_header=False,
+        skip_lines=1,
+        separator=header.delimiter,
+        schema=dict.fromkeys(header.names, pl.String),
+        encoding="utf8-lossy",
+    )
+    return table, faults
+
+
+def _regular_cells(row: bytes, state: int, header: Header, limit: int) -> list[str]:
+    if state == rows_of.TOO_LARGE:
+        raise ValueError(too_large(limit))
+    if state == rows_of.OPEN_QUOTE:
+        raise ValueError("a quote is opened and not closed")
+    cells = _cells(row.decode(errors="replace").rstrip("\r\n").replace("\r", " "), header.delimiter)
+    width = len(header.names)
+    if len(cells) < header.needed or any(cell.strip() for cell in cells[width:]):
+        raise ValueError(f"wrong number of values: {len(cells)} where the header has {header.needed}")
+    return cells[:width]

@@ -1,0 +1,84 @@
+"""A file as bytes that can be read again and again, whether it is compressed or comes through a pipe."""
+
+import bz2
+import gzip
+import lzma
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from detector.errors import UsageError
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_DECOMPRESSORS: dict[tuple[bytes, ...], Callable[[IO[bytes]], Any]] = {
+    (b"\x1f\x8b",): gzip.open,
+    (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"): zstd.open,
+    (b"BZh91AY",): bz2.open,
+    (b"\xfd7zXZ\x00",): lzma.open,
+}
+
+
+class InputFile:
+    def __init__(self, path: Path | str, scratch: Callable[[], Path]) -> None:
+        """`-` is standard input. A pipe is first copied to a file under `scratch()`, as it may prove unsorted."""
+        self.name = "standard input" if str(path) == "-" else str(path).encode(errors="replace").decode()
+        self.path = Path(path)
+        self.fraction_read = 0.0
+        self._scratch = scratch
+        self._raw: IO[bytes] | None = None
+        with self._named_errors():
+            if str(path) == "-":
+                self.path = self._copy(sys.stdin.buffer)
+            elif not self.path.is_file():
+                with self.path.open("rb") as pipe:
+                    self.path = self._copy(pipe)
+            with self.path.open("rb") as raw:
+                magic = raw.read(8)
+            self.size = self.path.stat().st_size
+        self._decompress = next(
+            (opener for starts, opener in _DECOMPRESSORS.items() if magic.startswith(starts)), None
+        )
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """The content, decompressed."""
+        with self._named_errors(), self.path.open("rb") as raw:
+            self._raw = raw
+            yield self._decompress(raw) if self._decompress else raw
+
+    def note_progress(self) -> None:
+        if self._raw and not self._raw.closed:
+            self.fraction_read = min(1.0, self._raw.tell() / max(1, self.size))
+
+    def plain_path(self) -> Path:
+        """A path to the content, for a reader that must seek."""
+        if self._decompress:
+            with self.open() as content:
+                self.path = self._copy(content)
+            self._decompress = None
+        return self.path
+
+    def _copy(self, content: IO[bytes]) -> Path:
+        with tempfile.NamedTemporaryFile(dir=self._scratch(), delete=False) as copy:
+            shutil.copyfileobj(content, copy, 2**20)
+        return Path(copy.name)
+
+    @contextmanager
+    def _named_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except EOFError:
+            raise UsageError(
+                f"{self.name}: the compressed file is cut short. Copy or export it again"
+            ) from None
+        except (OSError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
+            raise UsageError(f"{self.name}: {getattr(error, 'strerror', None) or error}") from None

@@ -1,0 +1,72 @@
+"""What a reader of the results should be told about the input, and when it is too doubtful to go on."""
+
+import numpy as np
+import polars as pl
+
+from detector.errors import UsageError
+
+_SECOND_US = 1_000_000
+_YEAR_2000_US = 946_684_800 * _SECOND_US
+_ENOUGH_REJECTED = 10_000
+
+
+class Remarks:
+    """Watches one pass over the files."""
+
+    def __init__(self, *, time_format_given: bool) -> None:
+        self._time_format_given = time_format_given
+        self._records = self._rejected = self._clicks = 0
+        self._first_rejection = ""
+        self._unread: dict[str, tuple[int, str]] = {}
+        self._whole_minutes = True
+        self._earliest = self._latest = 0
+
+    def watch(self, frame: pl.DataFrame, click_times: np.ndarray[tuple[int], np.dtype[np.int64]]) -> None:
+        rejected = frame.height - frame["rejection"].null_count()
+        if rejected and not self._first_rejection:
+            self._first_rejection = first_problem(frame, "rejection")
+        self._records += frame.height
+        self._rejected += rejected
+        if self._records >= _ENOUGH_REJECTED:
+            self.insist_on_clicks()
+        if frame["unread"].null_count() < frame.height:
+            cause = pl.col("unread").str.split(": ").list.first().alias("cause")
+            for (name,), rows in frame.drop_nulls("unread").group_by(cause, maintain_order=True):
+                count, example = self._unread.get(name, (0, first_problem(rows, "unread")))
+                self._unread[name] = count + rows.height, example
+        if len(click_times):
+            if not self._clicks:
+                self._earliest, self._latest = int(click_times.min()), int(click_times.max())
+                self._refuse_serial_dates(frame["file"][0], click_times)
+            self._clicks += len(click_times)
+            self._latest = max(self._latest, int(click_times.max()))
+            self._whole_minutes = self._whole_minutes and not (click_times % (60 * _SECOND_US)).any()
+
+    def insist_on_clicks(self) -> None:
+        if self._records and self._rejected == self._records:
+            raise UsageError(f"{self._first_rejection} (none of {self._records:,} records read is a click)")
+
+    def notes(self) -> list[str]:
+        notes = [
+            f"{count:,} {'click was' if count == 1 else 'clicks were'} read without a field. First: {example}"
+            for count, example in self._unread.values()
+        ]
+        if self._clicks >= 20 and self._whole_minutes:
+            notes.append("Times have no seconds, so clicks within one minute look simultaneous.")
+        if self._clicks and self._latest < _YEAR_2000_US and not self._time_format_given:
+            notes.append("All times were read as before the year 2000. If wrong, set input.time_format.")
+        return notes
+
+    def _refuse_serial_dates(self, file: str, times: np.ndarray[tuple[int], np.dtype[np.int64]]) -> None:
+        """A spreadsheet's 46389.42 is a moment of 2027; as epoch seconds, a day's clicks would be one burst."""
+        plausible = 40_000 * _SECOND_US < self._earliest and self._latest < 55_000 * _SECOND_US
+        if plausible and (times % 1000).any() and not self._time_format_given:
+            raise UsageError(
+                f"{file}: times such as {times[0] / _SECOND_US} could count days, as a spreadsheet does, or "
+                "seconds. Set input.time_format to spreadsheet or seconds"
+            )
+
+
+def first_problem(frame: pl.DataFrame, column: str) -> str:
+    file, line, problem = frame.drop_nulls(column).select("file", "line", column).row(0)
+    return f"{file}, line {line}: {problem}"

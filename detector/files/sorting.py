@@ -1,0 +1,83 @@
+"""Batches put in event-time order, by way of the disk where they do not fit in memory."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from detector.clicks.batch import ClickBatch
+
+RUN_BYTES = 2**27
+PIECES_PER_RUN = 64
+BATCH_ROWS = 2**16
+
+_KEY = ["sort.time", "row"]
+_EVENT = "sort.event"
+
+
+def in_time_order(batches: Iterable[ClickBatch], scratch: Callable[[], Path]) -> Iterator[ClickBatch]:
+    """Ties keep their order. Records that are no clicks come first."""
+    for frame in _sorted_frames(map(_with_key_and_event, batches), scratch):
+        for part in frame.iter_slices(BATCH_ROWS):
+            yield ClickBatch(part.drop(_KEY[0], _EVENT), partial(_events, part[_EVENT]))
+
+
+def _with_key_and_event(batch: ClickBatch) -> pl.DataFrame:
+    is_click = pl.col("rejection").is_null() & ~pl.col("skipped")
+    time = pl.when(is_click).then("timestamp").otherwise(np.iinfo(np.int64).min).alias(_KEY[0])
+    events = pl.Series(_EVENT, batch.events(np.arange(batch.frame.height)), pl.Binary)
+    return batch.frame.with_columns(time, events)
+
+
+def _events(events: pl.Series, rows: NDArray[np.int64]) -> list[bytes]:
+    return events.gather(rows).to_list()
+
+
+def _sorted_frames(frames: Iterable[pl.DataFrame], scratch: Callable[[], Path]) -> Iterator[pl.DataFrame]:
+    run: list[pl.DataFrame] = []
+    pieces: list[tuple[tuple[int, int], Path]] = []
+    size = 0.0
+    for frame in frames:
+        run.append(frame)
+        size += frame.estimated_size() + 16 * frame.width * frame.height
+        if size >= RUN_BYTES:
+            _spill(run, pieces, scratch())
+            size = 0
+    if not pieces:
+        yield from [pl.concat(run).sort(_KEY)] if run else []
+        return
+    _spill(run, pieces, scratch())
+    yield from _merged(sorted(pieces))
+
+
+def _spill(run: list[pl.DataFrame], pieces: list[tuple[tuple[int, int], Path]], folder: Path) -> None:
+    """Empty `run` into sorted pieces on disk, each listed with its first key."""
+    if not run:
+        return
+    frame = pl.concat(run).sort(_KEY)
+    run.clear()
+    for piece in frame.iter_slices(frame.height // PIECES_PER_RUN + 1):
+        path = folder / f"piece-{len(pieces)}.arrow"
+        piece.write_ipc(path, compression="lz4", compat_level=pl.CompatLevel.oldest())
+        pieces.append((piece.select(_KEY).row(0), path))
+
+
+def _merged(pieces: list[tuple[tuple[int, int], Path]]) -> Iterator[pl.DataFrame]:
+    """Read pieces in order of their first keys. All that lies before the next one's is then complete."""
+    held: list[pl.DataFrame] = []
+    step = max(PIECES_PER_RUN // 4, len(pieces) // PIECES_PER_RUN, 1)
+    for first in range(0, len(pieces), step):
+        for _, path in pieces[first : first + step]:
+            held.append(pl.read_ipc(path.read_bytes()))
+            path.unlink()
+        if first + step >= len(pieces):
+            yield pl.concat(held).sort(_KEY)
+            return
+        time, row = pieces[first + step][0]
+        before = (pl.col(_KEY[0]) < time) | ((pl.col(_KEY[0]) == time) & (pl.col(_KEY[1]) < row))
+        counts = [piece.select(before.sum()).item() for piece in held]
+        yield pl.concat(piece[:count] for piece, count in zip(held, counts, strict=True)).sort(_KEY)
+        held = [piece[count:] for piece, count in zip(held, counts, strict=True) if count < piece.height]

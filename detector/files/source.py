@@ -1,0 +1,219 @@
+"""Files as one stream of clicks in event-time order."""
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from detector.clicks.batch import ClickBatch
+from detector.clicks.costs import POINT_OR_COMMA
+from detector.clicks.mapping import Column, columns_named, event_columns, listed
+from detector.clicks.reader import TWO_SOURCES, ClickReader, leaves
+from detector.clicks.text import as_text, nulls
+from detector.clicks.times import DAY_OR_MONTH
+from detector.errors import DetectorError, UsageError
+from detector.files.formats import find_format
+from detector.files.opening import InputFile
+from detector.files.records import Records
+from detector.files.remarks import Remarks, first_problem
+from detector.files.sorting import in_time_order
+from detector.settings.input import InputSettings
+
+Result = TypeVar("Result")
+
+# Doubts that the rest of the input may settle: the setting, and its two values.
+_CHOICES = {
+    DAY_OR_MONTH: ("date_order", "day-first", "month-first"),
+    POINT_OR_COMMA: ("decimal_mark", "point", "comma"),
+    TWO_SOURCES: None,
+}
+
+
+class OutOfOrder(DetectorError):
+    """The input proved unsorted after some was yielded. Discard that and iterate again: it is sorted then."""
+
+
+class ClickSource:
+    """Iterate it for batches. Frames also have `row`, `file`, `line`, `unread` and `kept.<name>` columns."""
+
+    def __init__(self, paths: Iterable[Path | str], settings: InputSettings, keep: Iterable[str]) -> None:
+        self._settings, self._keep = settings, tuple(keep)
+        self._reader = ClickReader(settings)
+        self._scratch = _Scratch()
+        self._files = [InputFile(path, self._scratch) for path in paths]
+        self._formats = [
+            find_format(file, settings, self._reader.mapping, self._keep) for file in self._files
+        ]
+        self._remarks = Remarks(time_format_given=False)
+        self._notes = [note for format in self._formats for note in format.notes]
+        self._columns: dict[Column, None] = {}
+        self._rows_read = self._rows_sorted = 0
+        self.in_input_order = True
+        """False once the input has proved unsorted."""
+        if all(format.name == "empty" for format in self._formats):
+            raise UsageError(
+                f"{self._files[0].name}: the file is empty" if self._files else "no file to read"
+            )
+        for file, format in zip(self._files, self._formats, strict=True):
+            if format.columns is not None:
+                self._require(file, format.columns)
+
+    @property
+    def mapping(self) -> dict[str, str]:
+        """Where each field has been read from so far, as `--map` would say it."""
+        return self._reader.sources
+
+    @property
+    def suggestions(self) -> dict[str, str]:
+        """For fields that were not found, a column that may hold each, but was too doubtful to take."""
+        return self._reader.mapping.suggestions(tuple(self._columns))
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences for the summary. They quote the input, so show them as plain text."""
+        asked = " ".join(f"--map {field}={_for_shell(column)}" for field, column in self.suggestions.items())
+        hints = [f"Not used, as the names leave room for doubt. If right, add: {asked}"] if asked else []
+        order = [] if self.in_input_order else ["The input was not in time order, so it was sorted first."]
+        return [*self._notes, *order, *self._remarks.notes(), *hints]
+
+    @property
+    def progress(self) -> float:
+        """From 0 to 1. It starts again after OutOfOrder."""
+        size = sum(file.size for file in self._files)
+        read = sum(file.size * file.fraction_read for file in self._files) / max(1, size)
+        return read if self.in_input_order else (read + self._rows_sorted / max(1, self._rows_read)) / 2
+
+    def consume(self, consumer: Callable[["ClickSource"], Result]) -> Result:
+        """Call `consumer`, which must start from nothing, and once more if the input proves unsorted."""
+        try:
+            return consumer(self)
+        except OutOfOrder:
+            return consumer(self)
+
+    def __iter__(self) -> Iterator[ClickBatch]:
+        """May raise OutOfOrder, once; and UsageError where the input is unreadable or ambiguous."""
+        latest, started = np.iinfo(np.int64).min, False
+        for batch in self.as_written() if self.in_input_order else ():
+            times = _click_times(batch.frame)
+            if len(times) and (times[0] < latest or (times[1:] < times[:-1]).any()):
+                self.in_input_order = False
+                if started:
+                    raise OutOfOrder(f"{batch.frame['file'][0]} is not in time order")
+                break
+            latest, started = times[-1] if len(times) else latest, True
+            yield batch
+        if not self.in_input_order:
+            self._rows_sorted = 0
+            for batch in in_time_order(self.as_written(), self._scratch):
+                self._rows_sorted += batch.frame.height
+                yield batch
+
+    def as_written(self) -> Iterator[ClickBatch]:
+        """Batches in the order of the input, sorted or not."""
+        self._remarks = Remarks(time_format_given=self._settings.time_format is not None)
+        self._rows_read = 0
+        for file in self._files:
+            file.fraction_read = 0.0
+        for file, format in zip(self._files, self._formats, strict=True):
+            for records in format.read():
+                columns = dict(leaves(records.table))
+                if not format.is_json:
+                    self._require(file, tuple(columns))
+                frame = self._clicks(file, records, columns)
+                self._note_columns(records, columns if not format.is_json else None)
+                if format.is_json and not frame["rejection"].null_count() and self._columns:
+                    self._require(file, tuple(self._columns))
+                self._remarks.watch(frame, _click_times(frame))
+                self._rows_read += frame.height
+                yield ClickBatch(frame, records.events)
+            file.fraction_read = 1.0
+        if self._columns:  # in JSON, a key may first appear in the last record
+            self._require(self._files[0], tuple(self._columns))
+        self._remarks.insist_on_clicks()
+
+    def _note_columns(self, records: Records, columns: Iterable[Column] | None) -> None:
+        if columns is None:
+            readable = [row for row in range(min(len(records.lines), 20)) if row not in records.faults]
+            events = records.events(np.array(readable, np.int64))
+            columns = [*event_columns(events), *dict(leaves(records.table))] if readable else []
+        if len(self._columns) < 10_000:
+            self._columns.update(dict.fromkeys(columns))
+
+    def _require(self, file: InputFile, columns: tuple[Column, ...]) -> None:
+        if complaint := self._reader.mapping.complaint(columns):
+            raise UsageError(f"{file.name}: {complaint}")
+        for name in self._keep:
+            if not columns_named(name, columns):
+                raise UsageError(f"{file.name}: no column is named `{name}` (found: {listed(columns)})")
+
+    def _clicks(self, file: InputFile, records: Records, columns: dict[Column, pl.Series]) -> pl.DataFrame:
+        count = len(records.lines)
+        extra = [
+            pl.Series("row", np.arange(self._rows_read, self._rows_read + count)),
+            pl.Series("file", [file.name]).new_from_index(0, count),
+            pl.Series("line", records.lines),
+        ]
+        for name in self._keep:
+            found = [as_text(columns[column]) for column in columns_named(name, tuple(columns))]
+            extra.append(pl.select(pl.coalesce(*found, nulls(count)).alias(f"kept.{name}")).to_series())
+        frame = self._reader.read(records.table, records.faults).hstack(extra)
+        for column in ("rejection", "unread"):
+            for doubt, choice in _CHOICES.items() if frame[column].null_count() < count else ():
+                doubtful = frame.filter(pl.col(column).str.contains(rf"^\w+ {doubt}"))
+                if doubtful.height:
+                    if not (choice and self._settle(*choice)):
+                        raise UsageError(first_problem(doubtful, column))
+                    return self._clicks(file, records, columns)
+        return frame
+
+    def _settle(self, setting: str, *values: str) -> bool:
+        """Look through the input for a value that can be read in only one of two ways, and take that way."""
+        options = [self._settings.model_copy(update={setting: value}) for value in values]
+        readers = [ClickReader(settings) for settings in options]
+        for format in self._formats:
+            for records in format.read():
+                frames = [reader.read(records.table, records.faults) for reader in readers]
+                sound = [frame["rejection"].null_count() + frame["unread"].null_count() for frame in frames]
+                if sound[0] != sound[1]:
+                    best = int(np.argmax(sound))
+                    self._settings, self._reader = options[best], readers[best]
+                    self._notes.append(f"Read with input.{setting} = {values[best]}, as other values show.")
+                    return True
+        return False
+
+
+def open_clicks(
+    paths: Iterable[Path | str], settings: InputSettings, keep: Iterable[str] = ()
+) -> ClickSource:
+    """`-` is standard input. Raises UsageError for a file that cannot be opened or lacks a needed column."""
+    return ClickSource(paths, settings, keep)
+
+
+class _Scratch:
+    """A private temporary folder, made when first needed and removed with this object."""
+
+    def __init__(self) -> None:
+        self._path: Path | None = None
+
+    def __call__(self) -> Path:
+        if self._path is None:
+            self._path = Path(tempfile.mkdtemp(prefix="detector-"))
+            weakref.finalize(self, shutil.rmtree, self._path, ignore_errors=True)
+        return self._path
+
+
+def _click_times(frame: pl.DataFrame) -> NDArray[np.int64]:
+    times = frame["timestamp"]
+    if frame["rejection"].null_count() < frame.height or frame["skipped"].any():
+        times = times.filter(frame["rejection"].is_null() & ~frame["skipped"])
+    return times.to_numpy()
+
+
+def _for_shell(column: str) -> str:
+    return column if column.replace(".", "_").isidentifier() else repr(column)
