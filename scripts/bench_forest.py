@@ -3,8 +3,9 @@
     python scripts/bench_forest.py [--data FOLDER]
 
 Each library gets the same row-major float64 array, so its conversions count. A fit includes making the
-estimator and, for ours, every table that scoring needs. Each figure is the median of its rounds; the libraries
-take turns, and each round has a new seed and new rows. The peers come with the `bench` extra.
+estimator. Ours lays out its scoring tables when it first meets a batch, and "fit and 500 rows" shows that
+cost. Each figure is a median. Libraries take turns, each fit has a new seed and each small batch new rows.
+The peers come with the `bench` extra.
 """
 
 import argparse
@@ -42,26 +43,28 @@ LIBRARIES = {
 
 REAL_SETS = "http", "forestcover", "shuttle", "satellite"
 TARGETS = {"fit": 2, "all rows": 8, "500 rows": 4, "1 row": 1}
-FITS_PER_ROUND = 3
+MANY_ROWS = 100_000
+FITS_PER_ROUND = 5
 CALLS_PER_ROUND = 20
 
 
-def tables(folder, row_count):
+def tables(folder):
     """Random tables, and then real ones, drawn with replacement where they have too few rows."""
     generator = np.random.default_rng(0)
     for width in 3, 10, 25, 50:
-        yield "normal", generator.normal(size=(row_count, width))
-    yield "uniform", generator.random((row_count, 50))
+        yield "normal", generator.normal(size=(MANY_ROWS, width))
+    yield "normal", generator.normal(size=(1000, 8))
+    yield "uniform", generator.random((MANY_ROWS, 50))
     for name in REAL_SETS if folder else ():
         X = np.load(Path(folder, "outliers", f"{name}.npz"))["X"]
-        if len(X) < row_count:
-            X = generator.choice(X, row_count)
+        if len(X) < MANY_ROWS:
+            X = generator.choice(X, MANY_ROWS)
         yield name, np.ascontiguousarray(X, np.float64)
 
 
 def measure(X, rounds, clock):
     """The median seconds of each job, by library."""
-    seconds = {job: defaultdict(list) for job in TARGETS}
+    seconds = defaultdict(lambda: defaultdict(list))
 
     def timed(job, library, function, *arguments):
         started = clock()
@@ -77,17 +80,22 @@ def measure(X, rounds, clock):
         for library, fit in LIBRARIES.items():
             for i in range(FITS_PER_ROUND):
                 score = timed("fit", library, fit, X, 1 + turn * FITS_PER_ROUND + i)
-            timed("all rows", library, score, X)
+                started = clock() - seconds["fit"][library][-1]
+                score(X[:500])
+                seconds["fit and 500 rows"][library].append(clock() - started)
+            if len(X) >= MANY_ROWS:
+                timed("all rows", library, score, X)
             for job, count in ("500 rows", 500), ("1 row", 1):
                 for start in starts:
                     timed(job, library, score, X[start : start + count])
-    return {job: {name: statistics.median(times) for name, times in by.items()} for job, by in seconds.items()}
+    return {
+        job: {name: statistics.median(times) for name, times in by.items()} for job, by in seconds.items()
+    }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", default=os.environ.get("DETECTOR_TEST_DATA"), help="holds outliers/*.npz")
-    parser.add_argument("--rows", type=int, default=100_000)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--cpu-time", action="store_true", help="time the CPU, for a busy machine")
     options = parser.parse_args()
@@ -98,7 +106,7 @@ def main():
     print(f"| table | job | {' | '.join(LIBRARIES)} | times the fastest peer |")
     print("| --- " * (len(LIBRARIES) + 3) + "|")
     ratios = defaultdict(list)
-    for name, X in tables(options.data, options.rows):
+    for name, X in tables(options.data):
         for job, seconds in measure(X, options.rounds, clock).items():
             ratio = min(taken for library, taken in seconds.items() if library != OURS) / seconds[OURS]
             ratios[job].append(ratio)

@@ -1,6 +1,7 @@
 """The forest as users meet it, with scikit-learn's conventions."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,10 +21,6 @@ from detector.forest.trees import Trees
 _DRAWS_WORTH_A_THREAD = 12_800
 _VALUES_CHECKED_WHOLE = 250_000
 _SMALLEST_SPLIT_BY_MASS = 5
-
-
-class NotFittedError(UsageError, AttributeError):
-    """The forest was used before `fit`."""
 
 
 class IsolationForest(Options):
@@ -79,7 +76,8 @@ class IsolationForest(Options):
         """Grow the trees. `y` is ignored unless `normal_label` is set."""
         table = as_table(X)
         if not table.size:
-            raise UsageError(f"X needs at least one row and one column, but its shape is {table.shape}")
+            lacking = "feature" if len(table) else "sample"
+            raise UsageError(f"X has 0 {lacking}(s) (shape={table.shape}) while a minimum of 1 is required.")
         width = table.shape[1]
         self._check_options(width)
         if self._checks_all_of(table):
@@ -123,6 +121,7 @@ class IsolationForest(Options):
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         """The fitted forest as new one-dimensional arrays of numbers."""
         self._require_fitted()
+        self._check_options(self.n_features_in_)
         details = storage.Details(
             options=self.get_params(),
             width=self.n_features_in_,
@@ -230,7 +229,9 @@ class IsolationForest(Options):
 
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
-            raise NotFittedError("This IsolationForest is not fitted yet. Call fit first")
+            # Code that uses scikit-learn expects its error. Both kinds are ValueErrors.
+            kind = getattr(sys.modules.get("sklearn.exceptions"), "NotFittedError", UsageError)
+            raise kind("This IsolationForest is not fitted yet. Call fit first")
 
     def _table_like_training(self, X: Any) -> Table:
         self._require_fitted()

@@ -17,6 +17,10 @@ Table = NDArray[Any]
 """Two-dimensional and of real numbers, in any type and layout."""
 
 
+class NotNumbersError(UsageError, TypeError):
+    """X holds something other than real numbers."""
+
+
 def as_table(given: Any) -> Table:
     """Check what a user passed, copying as little as possible."""
     table = given if type(given) is np.ndarray else _as_array(given)
@@ -27,13 +31,17 @@ def as_table(given: Any) -> Table:
         )
     if table.dtype.kind in "fiub" and table.itemsize <= 8:
         return table
+    if table.dtype.kind == "c":
+        raise NotNumbersError("Complex data not supported. Pass the real and imaginary parts as two columns")
     if table.dtype.kind not in "fO":
-        raise UsageError(f"X must hold real numbers, not {table.dtype}. Encode or drop the other columns")
+        raise NotNumbersError(
+            f"X must hold real numbers, not {table.dtype}. Encode or drop the other columns"
+        )
     try:
         with np.errstate(over="raise"):
             return table.astype(np.float64)
     except (TypeError, ValueError, ArithmeticError) as error:
-        raise UsageError(f"X must hold only numbers that fit a float64, with none missing: {error}") from None
+        raise NotNumbersError(f"X must hold numbers that fit a float64, none missing: {error}") from None
 
 
 def is_ready(table: Table) -> bool:
