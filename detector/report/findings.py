@@ -1,6 +1,5 @@
 """Everything a summary or a page shows, gathered from verdicts or from published messages."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -19,9 +18,9 @@ from detector.report.timeline import Timeline
 from detector.settings import Settings
 
 _MOST_CAUSES = 30
-_EXAMPLES = 5
+_EXAMPLES = 20
 _OTHER_CAUSES = "other causes"
-_PARTICULARS = r"""'[^']*'|"[^"]*"|\d+"""
+_PARTICULARS = r"(?s): .*|\d+"
 
 _BILL = pl.Schema({"publisher_id": pl.String, "kind": pl.UInt8, "clicks": pl.Int64, "cost": pl.Int128})
 _REASONS = pl.Schema(
@@ -129,17 +128,17 @@ class Findings:
     def add_rejections(self, places: pl.Series, causes: pl.Series) -> None:
         if self.publisher is not None:
             return
+        if self._privacy.hides_anything:
+            # What follows the colon may quote a field that must not show.
+            causes = causes.str.replace(r"(?s): .*", "")
         records = pl.DataFrame({"place": places, "cause": causes})
-        alike = records.group_by(kind=pl.col("cause").str.replace_all(_PARTICULARS, "…"), maintain_order=True)
+        alike = records.group_by(kind=pl.col("cause").str.replace_all(_PARTICULARS, ""), maintain_order=True)
         for kind, count, *examples in alike.agg(
             pl.len(), pl.col("place", "cause").head(_EXAMPLES)
         ).iter_rows():
             known = kind in self.rejections or len(self.rejections) < _MOST_CAUSES
             rejections = self.rejections.setdefault(kind if known else _OTHER_CAUSES, Rejections())
             rejections.count += count
-            if self._privacy.hides_anything:
-                # A cause may quote a value from a field that must not show.
-                examples[1] = [re.sub(_PARTICULARS, "…", cause) for cause in examples[1]]
             rejections.examples = [*rejections.examples, *zip(*examples, strict=True)][:_EXAMPLES]
 
     def concerns(self, publisher: str | None) -> bool:

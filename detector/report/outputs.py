@@ -9,27 +9,36 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import BinaryIO, cast
 
 from detector.errors import DetectorError, UsageError
 
 STANDARD_STREAM = Path("-")
+_STANDARD_OUTPUT = (STANDARD_STREAM, Path("/dev/stdout"))
 
 
 @contextmanager
 def open_outputs(
-    targets: Mapping[str, Path | None], inputs: Iterable[Path | None] = ()
+    targets: Mapping[str, Path | None], inputs: Iterable[Path | None] = (), *, hold_streams: bool = False
 ) -> Iterator[dict[str, BinaryIO]]:
     """Open each target, named by its option, and put all in place only if the block succeeds.
 
-    `-` is standard output, and a name that ends in `.gz` is compressed.
+    `-` is standard output, and a name that ends in `.gz` is compressed. What is written to a
+    stream cannot be taken back, so `hold_streams` keeps it in a temporary file until the end.
     """
     wanted = {option: path for option, path in targets.items() if path is not None}
     _refuse_overlap(wanted, [path for path in inputs if path is not None])
     drafts: dict[Path, Path] = {}
     try:
         with ExitStack() as stack:
-            yield {option: _open(option, path, drafts, stack) for option, path in wanted.items()}
+            files = {option: _open(option, path, drafts, stack) for option, path in wanted.items()}
+            streams = [option for option, path in wanted.items() if hold_streams and is_stream(path)]
+            held = {option: cast(BinaryIO, stack.enter_context(TemporaryFile())) for option in streams}
+            yield files | held
+            for option, file in held.items():
+                file.seek(0)
+                shutil.copyfileobj(file, files[option])
         for draft, final in drafts.items():
             draft.replace(final)
     except BrokenPipeError:
@@ -41,13 +50,21 @@ def open_outputs(
             draft.unlink(missing_ok=True)
 
 
+def is_stream(path: Path) -> bool:
+    """Standard output, a pipe or a device: something to write to, not to replace."""
+    return is_standard_output(path) or (path.exists() and not path.is_file())
+
+
+def is_standard_output(path: Path | None) -> bool:
+    return path in _STANDARD_OUTPUT
+
+
 def _open(option: str, path: Path, drafts: dict[Path, Path], stack: ExitStack) -> BinaryIO:
-    if path == STANDARD_STREAM:
+    if is_standard_output(path):
         stack.callback(sys.stdout.flush)
         return sys.stdout.buffer
     try:
-        if path.exists() and not path.is_file():
-            # A pipe or a device cannot be replaced; a folder fails here.
+        if is_stream(path):
             return stack.enter_context(path.open("wb"))
         final = path.resolve()
         draft = final.with_name(f".{final.name[:100]}.{secrets.token_hex(4)}.part")

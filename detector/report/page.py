@@ -17,6 +17,7 @@ from detector.messages.counting import Kind
 from detector.report import charts, wording
 from detector.report.findings import Findings
 from detector.report.masking import Mask, PublisherMask
+from detector.report.outputs import is_stream
 from detector.report.publishers import (
     KINDS,
     publisher_csv,
@@ -44,12 +45,7 @@ class Origin:
 
 def report_targets(option: str, page: Path | None) -> dict[str, Path | None]:
     """The page, and the publisher CSV beside it unless the page goes to a stream."""
-    if (
-        page is None
-        or page == Path("-")
-        or page.is_relative_to("/dev")
-        or (page.exists() and not page.is_file())
-    ):
+    if page is None or is_stream(page):
         return {option: page}
     return {option: page, TABLE: page.with_name(f"{page.stem}-publishers.csv")}
 

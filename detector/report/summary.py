@@ -11,7 +11,8 @@ from rich.text import Text
 
 from detector.messages.wire import MICROS
 from detector.report.findings import Findings
-from detector.report.outputs import STANDARD_STREAM
+from detector.report.outputs import is_standard_output, is_stream
+from detector.report.page import Origin
 from detector.report.publishers import publisher_table, reasons_by_publisher, reasons_overall, sum_of
 from detector.report.wording import (
     counted,
@@ -30,15 +31,12 @@ STYLES = {"invalid": "magenta", "suspicious": "red", "unbillable": "yellow", "ne
 _PUBLISHERS = 10
 _REASONS = 6
 _INCIDENTS = 5
-_CAUSES = 5
-_EXAMPLES = 3
+_REJECTIONS = 20
 
 
 def console_beside(targets: Mapping[str, Path | None]) -> Console:
     """On standard output, unless one of the output files goes there."""
-    return new_console(
-        stderr=any(path in (STANDARD_STREAM, Path("/dev/stdout")) for path in targets.values())
-    )
+    return new_console(stderr=any(map(is_standard_output, targets.values())))
 
 
 def new_console(*, stderr: bool = False) -> Console:
@@ -61,28 +59,43 @@ def plain_table(*headers: str) -> Table:
     return table
 
 
-def print_summary(console: Console, findings: Findings, *, brief: bool = False) -> None:
-    """`brief` leaves out reasons and incidents."""
+def print_summary(console: Console, findings: Findings) -> None:
     table = publisher_table(findings)
     total = sum_of(table)
     priced = bool(total["gross_cost"])
-    sections = [_verdicts(findings, total, priced), _publishers(findings, table, priced)]
-    if not brief:
-        sections += [_reasons(findings), _incidents(findings, priced)]
-    for section in [*sections, _rejections(findings)]:
+    _print(console, _verdicts(findings, total, priced), _publishers(findings, table, priced, _PUBLISHERS))
+    _print(console, _reasons(findings), _incidents(findings, priced), _rejections(findings))
+
+
+def print_holds(console: Console, findings: Findings) -> None:
+    """Only the first few publishers to hold."""
+    table = publisher_table(findings)
+    _print(console, _publishers(findings, table, bool(sum_of(table)["gross_cost"]), 3))
+
+
+def _print(console: Console, *sections: Iterator[RenderableType]) -> None:
+    for section in sections:
         if parts := list(section):
             console.print()
             for part in parts:
                 console.print(part, soft_wrap=isinstance(part, Text))
 
 
-def print_notes(console: Console, notes: list[str]) -> None:
-    for note in notes:
-        console.print(Text(short(note, 400), "dim"), soft_wrap=True)
+def print_origin(console: Console, origin: Origin) -> None:
+    """The mapping is written as `--map` takes it."""
+    console.print(Text(short(origin.name, 120), "bold"), soft_wrap=True)
+    if origin.mapping:
+        pairs = (
+            short(field if field == source else f"{field}={source}", 160)
+            for field, source in origin.mapping.items()
+        )
+        console.print(Text(f"Fields: {', '.join(pairs)}"), soft_wrap=True)
+    for note in origin.notes:
+        console.print(Text(short(note, 800), "dim"), soft_wrap=True)
 
 
 def print_written(console: Console, targets: Mapping[str, Path | None]) -> None:
-    if paths := [escaped(str(path)) for path in targets.values() if path not in (None, STANDARD_STREAM)]:
+    if paths := [escaped(str(path)) for path in targets.values() if path and not is_stream(path)]:
         console.print(Text.assemble("\nWrote ", (", ".join(paths), "bold")), soft_wrap=True)
 
 
@@ -101,7 +114,7 @@ def _verdicts(findings: Findings, total: dict[str, int], priced: bool) -> Iterat
             ("valid", "net", ""),
             ("suspicious", "suspicious", "isolated by the forest"),
             ("invalid", "invalid", "broke a rule"),
-            ("unbillable", "unbillable", "repeats and double clicks, not fraud"),
+            ("unbillable", "unbillable", "invalid only as repeats or double clicks: not fraud"),
         ):
             clicks = total[f"{kind}_clicks"]
             cost = _cost(priced, money(total[f"{kind}_cost"], findings.settings.currency))
@@ -112,7 +125,9 @@ def _verdicts(findings: Findings, total: dict[str, int], priced: bool) -> Iterat
         yield Text(f"  The filter passed over {counted(findings.skipped, 'other event')}.")
 
 
-def _publishers(findings: Findings, publishers: pl.DataFrame, priced: bool) -> Iterator[RenderableType]:
+def _publishers(
+    findings: Findings, publishers: pl.DataFrame, priced: bool, most: int
+) -> Iterator[RenderableType]:
     if not publishers["publisher_id"].count() or findings.publisher is not None:
         return
     holds = publishers.filter(pl.col("advice") == "hold")
@@ -129,7 +144,7 @@ def _publishers(findings: Findings, publishers: pl.DataFrame, priced: bool) -> I
         return
     whys = reasons_by_publisher(findings)
     table = plain_table("publisher", ">clicks", ">fraud", ">share", *_cost(priced, ">cost"), "mostly")
-    for row in shown.head(_PUBLISHERS).iter_rows(named=True):
+    for row in shown.head(most).iter_rows(named=True):
         table.add_row(
             Text(publisher_name(row["publisher_id"], 32)),
             f"{row['gross_clicks']:,}",
@@ -139,8 +154,8 @@ def _publishers(findings: Findings, publishers: pl.DataFrame, priced: bool) -> I
             Text("".join(short(why.code) for why in whys[row["publisher_id"]][:1])),
         )
     yield table
-    if len(shown) > _PUBLISHERS:
-        yield Text(f"  and {len(shown) - _PUBLISHERS:,} more", "dim")
+    if len(shown) > most:
+        yield Text(f"  and {len(shown) - most:,} more", "dim")
 
 
 def _reasons(findings: Findings) -> Iterator[RenderableType]:
@@ -173,10 +188,10 @@ def _rejections(findings: Findings) -> Iterator[RenderableType]:
     if not findings.rejected:
         return
     yield Text(f"{counted(findings.rejected, 'record')} rejected", "bold yellow")
-    unlisted = findings.rejected
-    for rejections in sorted(findings.rejections.values(), key=lambda each: -each.count)[:_CAUSES]:
-        for place, cause in rejections.examples[:_EXAMPLES]:
-            yield Text(f"  {short(place, 120)}: {short(cause, 200)}")
-            unlisted -= 1
-    if unlisted:
-        yield Text(f"  and {unlisted:,} more", "dim")
+    few = findings.rejected <= _REJECTIONS
+    for rejections in sorted(findings.rejections.values(), key=lambda each: -each.count):
+        examples = rejections.examples if few else rejections.examples[:2]
+        for place, cause in examples:
+            yield Text(f"  {short(place, 120)}: {short(cause, 240)}")
+        if unlisted := rejections.count - len(examples):
+            yield Text(f"  and {unlisted:,} more like that", "dim")

@@ -1,0 +1,46 @@
+"""`detector demo`: simulated traffic through the real engine."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from detector.cli.options import Config, Set, settings_from
+
+
+def demo(
+    seed: Annotated[int, typer.Option(metavar="N", help="Another seed gives other traffic.")] = 0,
+    page: Annotated[
+        Path, typer.Option("--report", metavar="FILE", help="Where to write the HTML report.")
+    ] = Path("report.html"),
+    seconds: Annotated[
+        float, typer.Option(min=0, max=3600, metavar="N", help="How long the live view plays in a terminal.")
+    ] = 15,
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Watch it catch simulated fraud. Needs no broker and no files."""
+    settings = settings_from(config, assignments)
+
+    from detector.api import new_engine
+    from detector.report.compiling import compile_notice
+    from detector.report.demo import play, print_caught
+    from detector.report.findings import Findings
+    from detector.report.outputs import open_outputs
+    from detector.report.page import TABLE, Origin, report_targets, write_report
+    from detector.report.summary import console_beside, print_holds, print_written
+
+    targets = report_targets("--report", page)
+    console = console_beside(targets)
+    findings = Findings(settings)
+    inputs = [config, settings.rules.lists, settings.training.known_good]
+    with open_outputs(targets, inputs) as files, compile_notice(console.print):
+        grade = play(console, new_engine(settings), findings, seed, seconds)
+        origin = Origin(
+            "Simulated traffic", notes=[f"Made by `detector demo --seed {seed}`. No click is real."]
+        )
+        write_report(findings, origin, files["--report"], files.get(TABLE))
+    print_holds(console, findings)
+    print_caught(console, grade)
+    print_written(console, targets)
+    console.print("Now try your own clicks: detector scan FILE --report report.html")
