@@ -54,6 +54,10 @@ class Unreachable(DetectorError):
     """No broker answered. A service that has started tries again."""
 
 
+class Refused(DetectorError):
+    """The broker answered, and turned down the login or the request."""
+
+
 def connect(kind: Any, settings: KafkaSettings, **options: Any) -> Any:
     """A connected `KafkaConsumer`, `KafkaProducer` or `KafkaAdminClient`. The user's options win."""
     passed = _passed_through(settings)
@@ -68,14 +72,14 @@ def connect(kind: Any, settings: KafkaSettings, **options: Any) -> Any:
     try:
         return kind(**config, kafka_client=network)
     except (errors.KafkaError, ValueError, TypeError) as error:
-        cause = error
+        cause: BaseException = error
         for opened in networks:
             cause = opened.last_failure or error
             opened.close()
         if isinstance(error, errors.KafkaConfigurationError | ValueError | TypeError):
             raise UsageError(f"kafka.bootstrap_servers or kafka.options: {error}") from None
-        if isinstance(cause, _REFUSALS):
-            raise DetectorError(_refused(settings, cause)) from None
+        if is_refusal(cause):
+            raise refusal(settings, cause) from None
         raise Unreachable(
             f"{settings.bootstrap_servers}: cannot reach a Kafka broker ({describe(cause)}). "
             f"Check --bootstrap-servers, and that the listener speaks {settings.security_protocol}"
@@ -96,10 +100,9 @@ def disconnect(client: Any) -> None:
             client.close()
 
 
-def raise_if_refused(settings: KafkaSettings, error: BaseException) -> None:
-    """Stop on an error that waiting will not cure."""
-    if isinstance(error, _REFUSALS):
-        raise DetectorError(_refused(settings, error)) from None
+def is_refusal(error: BaseException) -> bool:
+    """Whether waiting is unlikely to cure an error."""
+    return isinstance(error, _REFUSALS) or any(isinstance(cause, _REFUSALS) for cause in error.args)
 
 
 @contextlib.contextmanager
@@ -108,7 +111,8 @@ def explained(settings: KafkaSettings) -> Iterator[None]:
     try:
         yield
     except errors.KafkaError as error:
-        raise_if_refused(settings, error)
+        if is_refusal(error):
+            raise refusal(settings, error) from None
         raise DetectorError(f"{settings.bootstrap_servers}: {describe(error)}") from None
 
 
@@ -116,7 +120,7 @@ def describe(error: BaseException) -> str:
     return " ".join(str(error).split())[:300] or type(error).__name__
 
 
-def _refused(settings: KafkaSettings, error: BaseException) -> str:
+def refusal(settings: KafkaSettings, error: BaseException) -> Refused:
     if isinstance(error, errors.AuthorizationError):
         mend = "Grant the permissions listed in docs/service.md"
     elif isinstance(error, errors.SaslAuthenticationFailedError | errors.UnsupportedSaslMechanismError):
@@ -125,7 +129,7 @@ def _refused(settings: KafkaSettings, error: BaseException) -> str:
         mend = "Set service.session_seconds within the broker's limits"
     else:
         mend = "Check kafka.options and the broker's version"
-    return f"{settings.bootstrap_servers}: the broker refused ({describe(error)}). {mend}"
+    return Refused(f"{settings.bootstrap_servers}: the broker refused ({describe(error)}). {mend}")
 
 
 def _connection(settings: KafkaSettings, passed: dict[str, Any]) -> dict[str, Any]:

@@ -44,9 +44,13 @@ class BatchFetcher:
         self._fetcher._parse_fetched_data = self._note_and_parse
 
     def poll(self, timeout_ms: int, max_runs: int) -> list[Run]:
-        """Return at the first response, even one that only moves a position or tells where a partition ends."""
+        """Return at the first response, even one that only moves a position or a partition's end."""
         found = self._consumer._poll_once(Timer(timeout_ms), max_runs)
         return [run for partition in sorted(found) for run in found[partition]]
+
+    def fetch_ahead(self) -> None:
+        """Ask for more now, so that the broker works while the caller does."""
+        self._fetcher.send_fetches()
 
     def set_wait(self, milliseconds: int) -> None:
         """How long the broker may hold the next fetches while it has nothing to send."""

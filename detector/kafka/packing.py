@@ -137,7 +137,7 @@ def _write_records(
     output: NDArray[np.uint8],
     batches: NDArray[np.int64],
 ) -> int:
-    """Write the records in `order`. Each row of `batches` gets partition, end, records, first and last time."""
+    """Write the records in `order`. A row of `batches` gets partition, end, count, first and last time."""
     position = batch_start = 0
     batch = -1
     for row in order:

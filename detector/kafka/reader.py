@@ -16,6 +16,7 @@ from detector.settings.service import KafkaSettings
 
 FETCH_BYTES = 8 << 20
 _IDLE_WAIT_MS = 500
+_BUSY_WAIT_MS = 5
 _STALLED_SECONDS = 30
 
 
@@ -54,10 +55,11 @@ class Reader:
         self._consumer.pause(*(place for number, place in self._places.items() if number not in partitions))
         self._consumer.resume(*(self._places[number] for number in partitions))
         # One fetch per broker is in flight, so one that waits on idle partitions would hold up a backlog.
-        ends = self.ends()
-        behind = any(position < ends.get(number, 0) for number, position in self.positions().items())
-        self._fetcher.set_wait(1 if behind else _IDLE_WAIT_MS)
+        self._fetcher.set_wait(_BUSY_WAIT_MS if self._backlog() else _IDLE_WAIT_MS)
         runs = self._fetcher.poll(timeout_ms, max_runs=len(partitions) + FETCH_BYTES // RUN_BYTES)
+        if self._backlog():
+            self._fetcher.set_wait(_BUSY_WAIT_MS)
+            self._fetcher.fetch_ahead()
         return unpack(
             [head for run in runs for head in run.heads], [body for run in runs for body in run.bodies]
         )
@@ -90,6 +92,10 @@ class Reader:
                     del left[partition]
             ends, span = begins, span * 2
         return joined(parts)
+
+    def _backlog(self) -> bool:
+        ends = self._fetcher.stable_offsets
+        return any(position < ends.get(partition, 0) for partition, position in self.positions().items())
 
 
 def by_row(offsets: Offsets, partitions: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from detector.compiled import inlined, kernel
 
 BatchHead = tuple[int, int, int, int, int, int, int]
-"""A record batch: partition, base offset, base time, append time or -1, records, bytes, first offset wanted."""
+"""A batch's partition, base offset, base time, append time or -1, records, bytes and first offset wanted."""
 
 _PARTITION, _OFFSET, _TIME, _KEY_START, _KEY_LENGTH, _START, _LENGTH, _END = range(8)
 _FIELDS = 8
@@ -47,6 +47,11 @@ class Records:
     def lengths(self) -> NDArray[np.int64]:
         return self._field(_LENGTH)
 
+    @property
+    def sizes(self) -> NDArray[np.int64]:
+        """Bytes of key, value and headers together."""
+        return self._field(_END) - self._field(_KEY_START)
+
     def take(self, rows: NDArray[np.int64] | NDArray[np.bool_] | slice) -> "Records":
         return Records(self.buffer, np.ascontiguousarray(self.table[:, rows]))
 
@@ -66,6 +71,14 @@ class Records:
             position += max(length, 0)
         names = [(name or b"").decode(errors="replace") for name in texts[::2]]
         return dict(zip(names, texts[1::2], strict=True))
+
+    def has_headers(self, encoded: bytes) -> NDArray[np.bool_]:
+        """Which records have exactly these headers, given as they lie in a record."""
+        firsts = self.starts + np.maximum(self.lengths, 0)
+        matches: NDArray[np.bool_] = self._field(_END) - firsts == len(encoded)
+        for position, byte in enumerate(encoded):
+            matches[matches] = self.buffer[firsts[matches] + position] == byte
+        return matches
 
     def _field(self, field: int) -> NDArray[np.int64]:
         values: NDArray[np.int64] = self.table[field]

@@ -5,17 +5,19 @@ Sequence numbers, checksums, compression, retries and the transaction protocol s
 
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from kafka import KafkaProducer, TopicPartition, errors
+from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition, errors
 from kafka.producer.producer_batch import ProducerBatch
+from kafka.record.default_records import DefaultRecordBatch
 from kafka.record.memory_records import MemoryRecordsBuilder
 from numpy.typing import NDArray
 
 from detector.kafka.clients import connect, disconnect
 from detector.kafka.packing import Body, pack
+from detector.kafka.topics import Commit
 from detector.settings.service import KafkaSettings
 
 DEADLINE_SECONDS = 15
@@ -49,6 +51,7 @@ class BatchProducer:
         headers: Sequence[bytes],
         times_ms: NDArray[np.int64],
         batch_bytes: int,
+        gzip: bool = False,
     ) -> None:
         """Queue messages. `headers` are as `encode_headers` gives them."""
         partitions = len(self._producer.partitions_for(topic))
@@ -57,8 +60,9 @@ class BatchProducer:
         if self._transactions.is_transactional():
             for partition in {body.partition for body in bodies}:
                 self._transactions.maybe_add_partition_to_transaction(TopicPartition(topic, partition))
+        codec = DefaultRecordBatch.CODEC_GZIP if gzip else self._producer.config["compression_attrs"]
         for body in bodies:
-            self._enqueue(TopicPartition(topic, body.partition), body)
+            self._enqueue(TopicPartition(topic, body.partition), body, codec)
         self._producer._sender.wakeup()
 
     def confirm(self, leave: int = 0) -> None:
@@ -77,8 +81,12 @@ class BatchProducer:
     def begin(self) -> None:
         self._transactions.begin_transaction()
 
-    def commit(self, offsets: dict[Any, Any], membership: Any) -> None:
+    def commit(self, topic: str, commits: Mapping[int, Commit], membership: Any) -> None:
         """Commit what was sent since `begin`, and the group's offsets, or raise."""
+        offsets = {
+            TopicPartition(topic, partition): OffsetAndMetadata(commit.offset, commit.note)
+            for partition, commit in commits.items()
+        }
         # The library's commit can report success after a batch has failed or the epoch was bumped.
         epoch = self._transactions.producer_id_and_epoch
         self.confirm()
@@ -92,8 +100,8 @@ class BatchProducer:
         if not request.wait(DEADLINE_SECONDS * 1000):
             raise errors.KafkaTimeoutError(f"no answer about a transaction within {DEADLINE_SECONDS} s")
 
-    def _enqueue(self, place: Any, body: Body) -> None:
-        records = MemoryRecordsBuilder(2, self._producer.config["compression_attrs"], batch_size=0)
+    def _enqueue(self, place: Any, body: Body, codec: int) -> None:
+        records = MemoryRecordsBuilder(2, codec, batch_size=0)
         builder = records._builder
         builder._buffer += body.data
         builder._first_timestamp, builder._max_timestamp = body.first_time_ms, body.max_time_ms

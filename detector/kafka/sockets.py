@@ -15,6 +15,8 @@ from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
 
 _SIZE = struct.Struct(">i")
+_TIMEOUTS = (errors.KafkaTimeoutError, errors.RequestTimedOutError)
+_BAD_LOGINS = (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError)
 
 
 class Network(KafkaNetClient):  # type: ignore[misc]
@@ -39,10 +41,10 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
         if conn.init_future.failed():
             # The last attempt is cut short by the deadline, and says less than those before it.
             error = conn.init_future.exception
-            if self.last_failure is None or not isinstance(error, errors.KafkaTimeoutError):
+            if self.last_failure is None or not isinstance(error, _TIMEOUTS):
                 self.last_failure = error
-            if isinstance(error, errors.SaslAuthenticationFailedError) and not self.bootstrapped:
-                self._auth_failures[node.node_id] = error
+            if isinstance(error, _BAD_LOGINS):
+                self._auth_failures[node.node_id] = error  # which the next attempt raises
         elif conn.connected:
             receiver = _Receiver(conn.transport._sock, self.config["receive_message_max_bytes"], conn.parser)
             conn.transport._sock_recv = receiver.receive

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from types import TracebackType
-from typing import Self
+from typing import NamedTuple, Self
 
 from kafka import KafkaAdminClient, TopicPartition, errors
 from kafka.admin import ConfigResource, ConfigResourceType
@@ -29,6 +29,11 @@ class Topic:
     id: str
     """Changes when the topic is deleted and created again. Empty on brokers before 2.8."""
     partitions: int
+
+
+class Commit(NamedTuple):
+    offset: int
+    note: str
 
 
 class Topics:
@@ -105,6 +110,15 @@ class Topics:
         """The first offsets stamped `time_ms` or later, for the partitions that have one."""
         found = self._offsets(topic, time_ms, IsolationLevel.READ_UNCOMMITTED)
         return {partition: offset for partition, offset in found.items() if offset >= 0}
+
+    def committed(self, topic: Topic) -> dict[int, Commit]:
+        """The group's offsets on all partitions, without waiting for transactions that are under way."""
+        group = self._settings.group_id
+        return {
+            place.partition: Commit(found.offset, found.metadata or "")
+            for place, found in self._admin.list_group_offsets(group)[group].items()
+            if place.topic == topic.name and found.offset >= 0
+        }
 
     def _offsets(self, topic: Topic, which: int, isolation: int) -> Offsets:
         wanted = {TopicPartition(topic.name, partition): which for partition in range(topic.partitions)}

@@ -73,7 +73,7 @@ class ServiceSettings(Section):
     """How `detector run` starts, recovers and shares work."""
 
     start: Literal["earliest", "latest"] | datetime = "earliest"
-    """Where a new group starts flagging: earliest, latest or an event time. Earlier clicks only warm it up."""
+    """Where a new group starts flagging: earliest, latest or an event time. Earlier clicks warm it up."""
     share_partitions: bool = False
     """Divide the partitions among the group's workers. With false, one works and the others stand by."""
     state_dir: Path | None = None

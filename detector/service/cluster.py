@@ -1,0 +1,44 @@
+"""The clients and topics that outlive a rebalance, and are built anew after any error."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+from detector.kafka.group import Group
+from detector.kafka.topics import Offsets, Topic, Topics
+from detector.service.outbox import HEADROOM, SizeLimits
+from detector.settings import Settings
+
+
+@dataclass(frozen=True, slots=True)
+class Cluster:
+    topics: Topics
+    topic: Topic
+    """The input, as it was when the clients connected."""
+    limits: SizeLimits
+    group: Group
+
+    def has_committed(self, ends: Offsets, except_for: frozenset[int] = frozenset()) -> bool:
+        """Whether the group as a whole has reached `ends`."""
+        if not (others := [partition for partition in ends if partition not in except_for]):
+            return True
+        reached = self.topics.starts(self.topic)
+        for partition, commit in self.topics.committed(self.topic).items():
+            reached[partition] = max(commit.offset, reached.get(partition, 0))
+        return all(reached[partition] >= ends[partition] for partition in others)
+
+
+@contextmanager
+def connected(settings: Settings) -> Iterator[Cluster]:
+    """Creates the output topics where they are missing. Leaving the block leaves the group."""
+    kafka, service = settings.kafka, settings.service
+    with Topics(kafka) as topics:
+        topic = topics.require(kafka.input_topic)
+        topics.ensure(kafka.output_topic)
+        # A dead letter is the whole record and some headers.
+        topics.ensure(kafka.dead_letter_topic, message_bytes=topics.message_bytes(topic.name) + 2 * HEADROOM)
+        limits = SizeLimits(
+            topics.message_bytes(kafka.output_topic), topics.message_bytes(kafka.dead_letter_topic)
+        )
+        with closing(Group(kafka, topic, service.share_partitions, service.session_seconds)) as group:
+            yield Cluster(topics, topic, limits, group)

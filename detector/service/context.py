@@ -1,0 +1,33 @@
+"""What a worker keeps from one shift to the next."""
+
+import logging
+import threading
+from dataclasses import dataclass, field
+
+from detector.kafka.topics import Offsets
+from detector.monitoring import catalogue
+from detector.monitoring.metrics import Metrics
+from detector.service.lists import WatchedLists
+from detector.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class Context:
+    settings: Settings
+    metrics: Metrics
+    lists: WatchedLists
+    stop: threading.Event = field(default_factory=threading.Event)
+    exit_at: Offsets | None = None
+    """With --exit-at-end, where the input ended when the worker started."""
+    recreated: bool = False
+    """Whether the topic was seen to be recreated, and nothing has been committed since."""
+    admitted: bool = False
+    """Whether the broker has ever let this worker commit. From then on a refusal is waited out."""
+    size_divisor: int = 1
+    """Grows when the broker refuses a batch, which happens only where its size limit may not be read."""
+
+    def report_gap(self, message: str) -> None:
+        self.metrics.count(catalogue.INPUT_GAPS)
+        log.error("%s", message)

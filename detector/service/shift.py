@@ -1,0 +1,222 @@
+"""One spell of holding the same partitions: recover, then read, judge and commit on three threads."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from typing import TypeVar
+
+from kafka import errors
+
+from detector.api import new_engine
+from detector.engine.core import Engine
+from detector.engine.verdicts import Status
+from detector.kafka.reader import Reader, sample
+from detector.kafka.topics import Commit
+from detector.monitoring.health import Phase
+from detector.service.accounts import Accounts
+from detector.service.cluster import Cluster
+from detector.service.context import Context
+from detector.service.decoding import PatientDecoder
+from detector.service.feed import Feed, reached
+from detector.service.judging import Judge, Outcome
+from detector.service.keying import SAMPLE_RECORDS, is_keyed_by_sender
+from detector.service.outbox import Outbox, SizeLimits
+from detector.service.probation import Probation
+from detector.service.publishing import Publisher
+from detector.service.recovery import Plan, Recovery
+from detector.service.seeking import Seeker
+from detector.service.snapshots import Snapshots
+from detector.service.stages import CalledOff, Stage
+from detector.settings import Settings
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
+_TURN_SECONDS = 0.25
+_GROUP_POLL_SECONDS = 0.2
+_KEYING_SECONDS = 2
+_JOIN_SECONDS = 5
+
+
+class Reassigned(Exception):
+    """The partitions are no longer those that the state was built for."""
+
+
+class Shift:
+    """`run` returns once everything is committed and the worker is to exit.
+
+    If it raises, whatever was not committed is dropped with the state, to be judged again by the next shift.
+    """
+
+    def __init__(self, context: Context, cluster: Cluster) -> None:
+        self._context, self._cluster, self._group = context, cluster, cluster.group
+        self._settings, self._metrics = context.settings, context.metrics
+        self._partitions, self._identity = cluster.group.partitions, cluster.group.identity
+        self._topic = cluster.topics.require(cluster.topic.name)
+        self._called_off = threading.Event()
+        self._decoder = PatientDecoder(self._settings.input, self._metrics.health, self._called_off)
+        self._phase, self._next_group_poll = Phase.RESTORING, 0.0
+        self._keying_known = not self._settings.service.share_partitions or self._topic.partitions == 1
+        self._next_keying_check = 0.0
+        self._warming_up = False
+        self._stages: list[Stage[object]] = []
+
+    def run(self) -> None:
+        settings, metrics, began = self._settings, self._metrics, time.monotonic()
+        metrics.health.phase = Phase.RESTORING
+        log.info("Taking `%s` partitions %s", self._topic.name, ", ".join(map(str, sorted(self._partitions))))
+        sizes, divisor = self._cluster.limits, self._context.size_divisor
+        limits = SizeLimits(sizes.output // divisor, sizes.dead_letters // divisor)
+        with ExitStack() as stack:
+            outbox = stack.enter_context(closing(Outbox(settings.kafka, min(self._partitions), limits)))
+            reader = stack.enter_context(closing(Reader(settings.kafka, self._topic.name, self._partitions)))
+            snapshots = stack.enter_context(
+                closing(Snapshots(settings, self._topic, self._partitions, metrics))
+            )
+            stack.callback(self._call_off)
+            self._aside(outbox.fence)
+            committed = self._read_committed()
+            self._check_keying()
+            engine, plan, accounts = self._aside(lambda: self._recover(committed, reader, snapshots))
+            probation = Probation(self._topic.name, plan.proven, self._decoder.diagnose)
+            publisher = Publisher(self._topic, plan, outbox, accounts, probation, snapshots, metrics)
+            feed = Feed(reader, self._decoder, plan, self._context.exit_at, metrics)
+            judge = Judge(settings, engine, self._context.lists, snapshots, metrics, limits.message)
+            outcomes = self._start("judge", judge.outcomes(self._start("feed", iter(feed))), ahead=4)
+            self._publish(outcomes, feed, publisher, began)
+            if self._phase is Phase.ACTIVE:
+                self._commit(publisher, last=True)
+                snapshots.save_last(engine, publisher.positions)
+                counts = (
+                    f"{count:,}" for count in (publisher.records, publisher.flags, publisher.dead_letters)
+                )
+                log.info("Stopped, with everything committed: %s records, %s flags, %s dead letters", *counts)
+
+    def _recover(
+        self, committed: dict[int, Commit], reader: Reader, snapshots: Snapshots
+    ) -> tuple[Engine, Plan, Accounts]:
+        context, topics, engine = self._context, self._cluster.topics, blank_engine(self._settings)
+        seeker = Seeker(reader, self._decoder)
+        recovery = Recovery(self._settings.service, topics, self._topic, seeker, context.report_gap)
+        plan = recovery.run(self._partitions, committed, snapshots, engine, context.recreated)
+        return engine, plan, Accounts(self._settings, plan, topics)
+
+    def _publish(self, outcomes: Stage[Outcome], feed: Feed, publisher: Publisher, began: float) -> None:
+        exit_at, settled = self._context.exit_at, False
+        while not outcomes.finished:
+            outcome = outcomes.get(_TURN_SECONDS)
+            while outcome:
+                self._metrics.health.beat()
+                publisher.add(outcome)
+                if not outcome.step.replay:
+                    self._follow_engine(outcome.status, began)
+                outcome = outcomes.get(0) if publisher.has_room else None
+            if self._context.stop.is_set():
+                feed.stop.set()
+            self._context.lists.refresh()
+            self._attend()
+            if publisher.due:
+                self._commit(publisher)
+            if exit_at is not None and self._phase is Phase.ACTIVE and reached(publisher.positions, exit_at):
+                # Stay until the others are done, to take over from any that dies.
+                if self._cluster.has_committed(exit_at, except_for=self._partitions):
+                    feed.stop.set()
+                elif not settled:
+                    self._commit(publisher, last=(settled := True))
+
+    def _commit(self, publisher: Publisher, last: bool = False) -> None:
+        if publisher.has_clicks:
+            self._check_keying(now=last)
+        if publisher.commit(self._identity, last):
+            self._context.recreated, self._context.admitted = False, True
+
+    def _follow_engine(self, status: Status, began: float) -> None:
+        if self._phase is Phase.RESTORING:
+            self._metrics.restored(status)
+            self._phase = self._metrics.health.phase = Phase.ACTIVE
+            log.info("Active after %.1f s", time.monotonic() - began)
+        if bool(status.warm_up_left) != self._warming_up:
+            self._warming_up = not self._warming_up
+            if self._warming_up:
+                log.info("Warming up: only rules flag the next %s clicks", f"{status.warm_up_left:,}")
+            else:
+                log.info("Warm-up done: model %s is in force", status.model)
+
+    def _attend(self) -> None:
+        """Keep up the membership. Blocks through a rebalance or an outage, and raises if the shift is over."""
+        health = self._metrics.health
+        if self._context.stop.is_set() and (self._phase is not Phase.ACTIVE or self._decoder.waiting):
+            raise CalledOff
+        if time.monotonic() < self._next_group_poll:
+            return
+        while not self._group.poll():
+            health.beat()
+            if not self._group.connected and health.phase is not Phase.WAITING:
+                health.phase = Phase.WAITING
+                log.error("%s: lost the broker. Waiting for it", self._settings.kafka.bootstrap_servers)
+            if self._context.stop.is_set():
+                raise CalledOff
+        if health.phase is Phase.WAITING and not self._decoder.waiting:
+            log.info("Going on")
+        health.phase = Phase.WAITING if self._decoder.waiting else self._phase
+        self._next_group_poll = time.monotonic() + _GROUP_POLL_SECONDS
+        if self._group.partitions != self._partitions or self._group.topic_changed():
+            raise Reassigned
+        before, self._identity = self._identity, self._group.identity
+        # While this worker was expelled, or missed a round of sharing, another may have held its partitions.
+        missed = self._identity.generation_id > before.generation_id + 1
+        if self._identity.member_id != before.member_id or (
+            missed and self._settings.service.share_partitions
+        ):
+            raise Reassigned
+
+    def _read_committed(self) -> dict[int, Commit]:
+        while True:
+            try:
+                return self._group.committed()
+            except errors.KafkaTimeoutError:
+                self._metrics.health.beat()
+                self._attend()
+
+    def _check_keying(self, now: bool = False) -> None:
+        if self._keying_known or (time.monotonic() < self._next_keying_check and not now):
+            return
+
+        def check() -> bool:
+            records = sample(self._settings.kafka, self._topic.name, SAMPLE_RECORDS)
+            if len(records):
+                self._next_keying_check = time.monotonic() + _KEYING_SECONDS
+            return bool(len(records)) and is_keyed_by_sender(
+                self._topic.name, records, self._decoder(records)
+            )
+
+        self._keying_known = self._aside(check)
+
+    def _aside(self, work: Callable[[], Result]) -> Result:
+        """Do slow work on another thread, while this one stays in the group."""
+        stage = self._start("recovery", ((work(),) for _ in range(1)))
+        while not (result := stage.get(_TURN_SECONDS)):
+            self._metrics.health.beat()
+            self._attend()
+        self._stages.pop()
+        return result[0]
+
+    def _start(self, name: str, items: Iterator[Result], ahead: int = 1) -> Stage[Result]:
+        stage = Stage(name, items, self._called_off, ahead)
+        self._stages.append(stage)  # type: ignore[arg-type]
+        return stage
+
+    def _call_off(self) -> None:
+        self._called_off.set()
+        for stage in self._stages:
+            stage.join(_JOIN_SECONDS)
+
+
+def blank_engine(settings: Settings) -> Engine:
+    """Without lists: the worker holds the last good ones, and the file may be broken just now."""
+    return new_engine(
+        settings.model_copy(update={"rules": settings.rules.model_copy(update={"lists": None})})
+    )
