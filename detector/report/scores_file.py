@@ -27,9 +27,9 @@ class ScoresFile:
     def add(self, scores: pl.DataFrame) -> None:
         if not scores["row"].is_sorted():
             scores = scores.sort("row")
-        due = np.count_nonzero(scores["row"].to_numpy() == np.arange(len(scores)) + self._next_row)
+        due = int(np.count_nonzero(scores["row"].to_numpy() == np.arange(len(scores)) + self._next_row))
         self._write(scores.head(due))
-        self._next_row += int(due)
+        self._next_row += due
         if due < len(scores):
             for (shelf,), rows in scores.slice(due).group_by(pl.col("row") // ROWS_PER_SHELF):
                 paths = self._shelves.setdefault(shelf, [])
