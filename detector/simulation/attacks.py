@@ -212,7 +212,8 @@ def crawler(episode: Episode) -> Source:
 @_attack((0.001, 0.004), least_rate=0.03)
 def click_injection(episode: Episode) -> Source:
     """Malware on real phones clicks the instant that an ad loads, or dates the click before it."""
-    publisher = episode.publishers(1, 1)
+    candidates = episode.publishers(8, 8)
+    publisher = candidates[[episode.world.market.times_impressions[candidates].argmax()]]
 
     def clicks(span: Span) -> Records:
         time = span.arrivals(episode.rate)

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from detector.simulation.addresses import in_network
+from detector.simulation.addresses import IPV6_SHARE, in_network
 from detector.simulation.chance import Weights, below, era, key, unit
 from detector.simulation.kinds import Echo, Episode, Kind, Role, Source, kind
 from detector.simulation.people import (
@@ -28,6 +28,8 @@ _neutral = partial(kind, KINDS, Role.NEUTRAL, echoes=True)
 
 @_honest((1, 1))
 def honest(episode: Episode) -> Source:
+    """The ordinary audience."""
+
     def clicks(span: Span) -> Records:
         time, device, visit = visitors(span, episode.key, episode.rate)
         return draft(time, device, visit=visit)
@@ -67,7 +69,7 @@ def office(episode: Episode) -> Source:
         return draft(
             time,
             device,
-            in_network(firm, np.zeros_like(desk), device),
+            in_network(firm, np.zeros_like(desk), device, unit("ipv6", firm) < IPV6_SHARE),
             publisher=np.where(reads_paper, episode.share_out(papers, firm), OPEN),
             software=np.where(unit("managed", device) < 0.8, firm, device),
         )
@@ -155,12 +157,13 @@ def niche_audience(episode: Episode) -> Source:
 
     def clicks(span: Span) -> Records:
         time, device, visit = visitors(span, episode.key, episode.rate, episode.home_of(publisher))
+        line = below(lines, "line", device)
         local = unit("local", visit) < 0.85
         suited = local & (span.rng.random(len(time)) < 0.7)
         return draft(
             time,
             device,
-            in_network(episode.key, below(lines, "line", device), device),
+            in_network(episode.key, line, device, unit(episode.key, line) < IPV6_SHARE),
             visit=visit,
             publisher=np.where(local, publisher, OPEN),
             campaign=np.where(suited, span.rng.choice(campaigns, len(time)), OPEN),

@@ -79,8 +79,9 @@ class World:
         settle("id_style", np.where(unit("hides", device) < 0.03, hidden_id(device), OWN_ID))
 
         reported = self.market.times_impressions[publisher] & (rng.random(len(records)) > 0.005)
-        usual_delay = np.where(reported, self.market.delay_for(rng, device, publisher), np.nan)
-        records["delay"] = np.where(np.isnan(records["delay"]), usual_delay, records["delay"])
+        usual_delay = self.market.delay_for(rng, device, publisher)
+        delay = np.where(np.isnan(records["delay"]), usual_delay, records["delay"])
+        records["delay"] = np.where(reported, delay, np.nan)
 
         unplaced = records["low"] == 0
         for half, usual in self.internet.wherever(device, time)._asdict().items():

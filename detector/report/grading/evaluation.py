@@ -1,5 +1,6 @@
 """Runs the engine and the baselines over labelled clicks, and grades them all."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -11,18 +12,10 @@ from detector.engine.backfill import with_first_model
 from detector.engine.core import Engine
 from detector.engine.verdicts import Verdict
 from detector.errors import UsageError
+from detector.files import ClickSource
 from detector.report.grading import baselines
 from detector.report.grading.grades import Grade, Truth
-from detector.report.grading.sides import Named, Side, canonical, refuse_too_many
-
-METHODS = {
-    "detector": "detector",
-    "address_cap": f"cap of {baselines.ADDRESS_CAP} an hour per IP",
-    "device_cap": f"cap of {baselines.DEVICE_CAP} an hour per device",
-    "textbook_top_1": "textbook forest, top 1%",
-    "textbook_half": "textbook forest, cut at 0.5",
-    "plain_sum": "plain sum of our features",
-}
+from detector.report.grading.sides import Named, Side, canonical, refuse_too_many, sides_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +26,22 @@ class Evaluation:
     skipped: int
     sides: dict[str, Side]
     methods: dict[str, Grade]
-    """By the keys of `METHODS`. A baseline that the clicks or settings cannot support is left out."""
+    """`detector` and the baselines. A baseline that the clicks or settings cannot support is left out."""
+
+
+def check_labels(source: ClickSource, named: Named, column: str) -> None:
+    """Raise any doubt about the labels now, rather than after the long run."""
+    counts = Counter[str]()
+    for batch in source.as_written():
+        clicks = batch.frame.filter(pl.col("rejection").is_null() & ~pl.col("skipped"))
+        for text, count in clicks[f"kept.{column}"].value_counts().iter_rows():
+            counts[canonical(text)] += count
+        refuse_too_many(counts, column)
+    for field, parts in source.mapping.items():
+        if column.casefold() in (parts.casefold(), *parts.casefold().split("+")):
+            raise UsageError(f"`{column}` is read as `{field}`, and the detector must not see the labels")
+    if counts and set(sides_of(counts, named, column).values()) == {"neutral"}:
+        raise UsageError(f"`{column}` labels no click as honest or as fraud")
 
 
 def evaluate(
@@ -44,21 +52,14 @@ def evaluate(
     held_in: str | None = None,
 ) -> Evaluation:
     """`held_in` is the frames' name for the label column, where that is not the user's."""
-    judged, seen, first_rejection = [], set[str](), None
-    for batch in with_first_model(engine, batches):
-        judged.append(_judge(engine, batch.frame, held_in or column))
-        seen.update(map(canonical, judged[-1]["label"].unique()))
-        refuse_too_many(seen, column)
-        first_rejection = first_rejection or next(iter(batch.frame["rejection"].drop_nulls()), None)
+    judged = [_judge(engine, batch.frame, held_in or column) for batch in with_first_model(engine, batches)]
     records = pl.concat(judged) if judged else pl.DataFrame(schema={"verdict": pl.UInt8})
     rejected, skipped = (int((records["verdict"] == v).sum()) for v in (Verdict.REJECTED, Verdict.SKIPPED))
     if records.height == rejected + skipped:
-        raise UsageError("no click to grade" + (f": {first_rejection}" if first_rejection else ""))
+        raise UsageError("no click to grade")
     clicks = records.filter(pl.col("verdict") < Verdict.REJECTED).sort("timestamp", maintain_order=True)
 
     truth = Truth(clicks["label"], named, column, clicks["unbillable"], clicks["timestamp"], clicks["cost"])
-    if set(truth.sides.values()) == {"neutral"}:
-        raise UsageError(f"`{column}` labels no click as honest or as fraud")
     invalid, suspicious = (clicks["verdict"].to_numpy() == v for v in (Verdict.INVALID, Verdict.SUSPICIOUS))
     flags = {"detector": invalid | suspicious}
     flags |= baselines.simple_methods(baselines.without_placeholders(clicks, truth.honest))

@@ -25,6 +25,7 @@ _HONEST_WORDS = _vocabulary("honest legit legitimate normal benign genuine looka
 _HONEST_NAMES = _HONEST_WORDS | _vocabulary("valid human organic clean good real ok") | set(HONEST)
 _FRAUD_WORDS = _vocabulary(
     "fraud fraudulent invalid ivt givt sivt suspicious malicious fake bad abuse attack anomaly anomalous "
+    "abnormal dishonest illegitimate nonhuman "
     "outlier bot botnet robot crawler scraper farm clickfarm spam spammer flood flooding injection drain "
     "hijack hijacking stuffing spoof spoofed spoofing emulator malware poison poisoning rival competitor"
 )
@@ -36,7 +37,7 @@ _PLAIN_COLUMNS = _vocabulary("label y class target truth flag flagged")
 
 @dataclass(frozen=True, slots=True)
 class Named:
-    """Labels whose side the user gave. Naming one side puts the remaining labels on the other."""
+    """Labels whose side the user gave. Naming one side puts labels of unknown meaning on the other."""
 
     honest: Collection[str] = ()
     fraud: Collection[str] = ()
@@ -61,28 +62,23 @@ def refuse_too_many(labels: Collection[str], column: str) -> None:
 
 def sides_of(counts: Mapping[str, int], named: Named, column: str = "label") -> dict[str, Side]:
     """The side of each canonical label, given how many clicks bear it and the name of its column."""
-    refuse_too_many(counts, column)
     given = _given(counts, named, column)
-    rest = {label: _by_wording(label) for label in counts if label not in given}
-    if named.honest or named.fraud:
-        other: Side | None = None if named.honest and named.fraud else "fraud" if named.honest else "honest"
-        for label, side in rest.items():
-            rest[label] = side if side == "neutral" or other is None else other
-    elif set(rest) - {label for label, side in rest.items() if side == "neutral"} <= _YES | _NO:
-        rest |= _yes_or_no(counts, column)
-    else:
-        rest |= _by_elimination(rest)
-    sides = {label: side for label, side in rest.items() if side} | given
-    if BLANK in rest and "honest" not in sides.values() and not (named.honest or named.fraud):
-        del sides[BLANK]
-    if doubtful := [label for label in counts if label not in sides]:
-        honest = [label for label, side in sides.items() if side == "honest"] or [
-            max(counts, key=counts.__getitem__)
-        ]
+    sides = {label: side for label in counts if (side := _by_wording(label))} | given
+    if BLANK in sides.keys() - given and "fraud" in sides.values() and "honest" not in sides.values():
+        del sides[BLANK]  # some files mark only the fraud
+    unknown = [label for label in counts if label not in sides]
+    if bool(named.honest) != bool(named.fraud):
+        sides |= dict.fromkeys(unknown, "fraud" if named.honest else "honest")
+    elif set(unknown) <= _YES | _NO:
+        sides = _yes_or_no(counts, column) | sides
+    elif not named.honest and _rest_is_fraud(sides, unknown):
+        sides |= dict.fromkeys(unknown, "fraud")
+    if doubtful := [label for label in unknown if label not in sides]:
+        example = shlex.quote(short(max(doubtful, key=counts.__getitem__)))
         raise UsageError(
-            f"`{short(column)}`: cannot tell whether these labels mean honest or fraud: {_listed(doubtful, counts)}. "
-            f"Name all the honest ones, as in --honest {shlex.quote(','.join(map(short, honest)))}, "
-            "and any that count on neither side with --neutral"
+            f"`{short(column)}`: cannot tell whether these labels mean honest or fraud: "
+            f"{_listed(doubtful, counts)}. Name the honest ones, as in --honest {example}, or the others "
+            "with --fraud; --neutral names any that count on neither side"
         )
     return sides
 
@@ -144,10 +140,9 @@ def _yes_or_no(counts: Mapping[str, int], column: str) -> dict[str, Side]:
     }
 
 
-def _by_elimination(sides: Mapping[str, Side | None]) -> dict[str, Side]:
-    """Unknown labels are fraud where the honest ones all say so: `legit_home`, `legit_office`, `mimic`."""
+def _rest_is_fraud(sides: Mapping[str, Side], unknown: list[str]) -> bool:
+    """So it is where the honest labels all say so (`legit_home`, `legit_office`), or one of two does."""
     honest = [label for label, side in sides.items() if side == "honest"]
-    unknown = [label for label, side in sides.items() if side is None]
-    all_marked = len(honest) > 1 and all(_HONEST_WORDS & set(_words(label)) for label in honest)
-    only_other = len(honest) == len(unknown) == 1 and "fraud" not in sides.values()
-    return dict.fromkeys(unknown, "fraud") if all_marked or only_other else {}
+    marked = {label for label in honest + unknown if _HONEST_WORDS & set(_words(label))}
+    one_of_two = len(honest) == len(unknown) == 1 and "fraud" not in sides.values()
+    return marked.isdisjoint(unknown) and (one_of_two or (len(honest) > 1 and marked == set(honest)))
