@@ -32,13 +32,17 @@ CLICK = record(
     new_device="?",
     returning="?",  # the device was first seen some time ago
     new_visit="?",
+    gap="f4",  # since its last click
     hour_clicks="f4",
     visits="f4",
     # from the address's past
     new_address="?",
     crowded="?",  # several people are likely to share this stand-in
+    origin_returns="f4",  # the share of its visits that were by devices seen before
     address_clicks="f4",
     address_usual="f4",
+    # from the audiences
+    explained="f4",  # how surely it belongs to a botnet on its publisher, and so not to one on its campaign
     own="f4",  # the part of the device's counts that can be held against it
 )
 

@@ -15,14 +15,18 @@ from detector.features.state import Rows, State, record
 from detector.features.table import Slots, Table, row_of
 from detector.features.targets import Target, TargetBatch
 
-ORIGIN_TALLY = record(minute="i4", visitors="f4")
+ORIGIN_TALLY = record(minute="i4", visitors="f4", strays="f4")  # strays went where few of its others did
 _TARGET_TALLY = record(minute="i8", visitors="f8")
 _MEMORY_MINUTES = 120.0
-_TOLERANCE = 2.5  # times the odds of the target's share: carriers and countries have their favourites
+_MOST = 16.0  # so that sheer size cannot make up for a lack of devotion
+_TOLERANCE = 2.0  # times the odds of the target's share: carriers and countries have their favourites
 
 
 class Concentration:
-    def __init__(self, state: State, name: str, share: float, origins: Table, target: Target) -> None:
+    def __init__(
+        self, state: State, name: str, share: float, origins: Table, target: Target, leniency: float
+    ) -> None:
+        self._leniency = leniency
         self._table = Table(state, name, share, ORIGIN_TALLY.itemsize)
         self._tallies = (
             self._table.rows("tally", ORIGIN_TALLY),
@@ -35,7 +39,16 @@ class Concentration:
         self, columns: Columns, keys: Keys, origins: Slots, target: TargetBatch, notes: Notes, feature: int
     ) -> None:
         slots = (self._table.locate(keys, target.keys), origins, target.slots)
-        _observe(*self._tallies, *slots, columns.clicks, target.repeats.clicks, notes, feature, target.shares)
+        _observe(
+            *self._tallies,
+            *slots,
+            columns.clicks,
+            target.repeats.clicks,
+            notes,
+            feature,
+            self._leniency,
+            target.facts,
+        )
 
 
 @inlined
@@ -43,18 +56,6 @@ def _add(tally: Any, minute: int, visitors: float) -> float:
     tally.visitors = tally.visitors * fade(minute - tally.minute, _MEMORY_MINUTES) + visitors
     tally.minute = minute
     return tally.visitors  # type: ignore[no-any-return]
-
-
-@inlined
-def crowding(on_target: float, at_origin: float, share: float) -> float:
-    """How far an origin's visitors on a target exceed a generous expectation, in deviations."""
-    expected = at_origin * _TOLERANCE * share / (1 + (_TOLERANCE - 1) * share)
-    if on_target <= expected:
-        return 0.0
-    purity = min(1.0, on_target / at_origin)
-    # Tastes differ by a fraction, not by a count, so a huge gateway does not become hugely surprising.
-    deviation = math.sqrt(1 + expected + (0.2 * expected) ** 2 * (1 - purity))
-    return (on_target - expected) / deviation * ramp(purity, 0.03, 0.25)
 
 
 @kernel
@@ -70,27 +71,38 @@ def _observe(
     repeats: NDArray[np.float32],
     notes: Notes,
     feature: int,
-    shares: NDArray[np.float32],
+    leniency: float,
+    facts: Rows,
 ) -> None:
     everyone = totals[0]
     for i in range(len(clicks)):
-        click = clicks[i]
+        click, fact = clicks[i], facts[i]
         # A device counts once. A stand-in may be one device or many.
-        visitors = 1.0 if repeats[i] == 1 else 0.4 if click.anonymous else 0.0
-        at_origin = strength = 0.0
+        visitors = 1.0 if repeats[i] == 1 else 0.3 if click.anonymous else 0.0
+        if target_slots[i] >= 0:
+            target = row_of(targets, target_slots, i)
+            fact.share = (_add(target, click.minute, 0.0) + 1) / (_add(everyone, click.minute, 0.0) + 2)
+        strength = 0.0
         if origin_slots[i] >= 0:
-            at_origin = _add(row_of(origins, origin_slots, i), click.minute, visitors)
-        if target_slots[i] < 0:
-            continue
-        target = row_of(targets, target_slots, i)
-        share = (_add(target, click.minute, 0.0) + 1) / (_add(everyone, click.minute, 0.0) + 2)
-        shares[i] = share
-        if pair_slots[i] >= 0:
-            on_target = _add(row_of(pairs, pair_slots, i), click.minute, visitors)
-            if on_target > 1:
-                strength = crowding(on_target, at_origin, share)
-                note(notes, feature, i, strength, on_target, at_origin * share)
-        # A flood must not raise the share that it is measured against.
-        visitors /= 1 + (strength / 4) ** 2
-        target.visitors += visitors
-        everyone.visitors += visitors
+            origin = row_of(origins, origin_slots, i)
+            origin.strays *= fade(click.minute - origin.minute, _MEMORY_MINUTES)
+            at_origin = _add(origin, click.minute, visitors)
+            if pair_slots[i] >= 0:
+                on_target = _add(row_of(pairs, pair_slots, i), click.minute, visitors)
+                expected = at_origin * _TOLERANCE * fact.share / (1 + (_TOLERANCE - 1) * fact.share)
+                if on_target <= max(1.2, expected, 0.08 * at_origin):
+                    origin.strays += visitors
+                else:
+                    # An office or a carrier has its favourites too, but its people also go everywhere else.
+                    devotion = 1 - ramp((origin.strays - 3) / at_origin, 0.05, 0.25)
+                    devotion *= 1 - 0.8 * ramp(click.origin_returns, 0.02, 0.08)
+                    strength = devotion * min(
+                        _MOST * leniency, (on_target - expected) / math.sqrt(1 + expected / 2)
+                    )
+                    note(notes, feature, i, strength, on_target, at_origin * fact.share)
+                fact.farmhands = strength
+        if target_slots[i] >= 0:
+            # A flood must not raise the share that it is measured against.
+            visitors /= 1 + (strength / 3 / leniency) ** 2
+            targets[target_slots[i] >> 1].visitors += visitors
+            everyone.visitors += visitors

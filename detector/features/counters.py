@@ -70,9 +70,9 @@ def extend_streak(streak: Any, octaves: float, blur: float) -> None:
     """
     distance = abs(octaves - streak.centre) + blur
     if streak.length > 0:
-        weight = 2.5 if distance < 0.05 else 1.5 if distance < 0.17 else 0.6 if distance < 0.4 else -0.4
+        weight = 2.3 if distance < 0.05 else 1.4 if distance < 0.17 else 0.4 if distance < 0.4 else -0.9
         streak.evidence = min(
-            _MOST_EVIDENCE, max(0.0, streak.evidence + (weight if distance < 0.9 else -2.0))
+            _MOST_EVIDENCE, max(0.0, streak.evidence + (weight if distance < 0.9 else -2.5))
         )
     streak.length = streak.length + 1 if streak.evidence > 0 else 1
     streak.centre += (octaves - streak.centre) / min(streak.length, 6)

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from detector.compiled import inlined, kernel
 from detector.features.columns import NO_TIME, Columns
-from detector.features.counters import DAY, fade
-from detector.features.evidence import Evidence, Notes, note
+from detector.features.counters import DAY, fade, ramp
+from detector.features.evidence import Evidence, Notes, note, strength_of_odds
 from detector.features.hashing import Keys, chance
 from detector.features.state import Rows, State, record
 from detector.features.table import Slots, row_of
-from detector.features.targets import Target
+from detector.features.targets import DELAY, Target, TargetBatch
 
 _PER_OCTAVE = 4
 _SHORTEST_OCTAVE = -3
@@ -23,12 +23,16 @@ _LONGEST = 30 * DAY  # anything longer is a placeholder date
 _RECENT_MINUTES = 30.0
 _PAST_MINUTES = 720.0
 _REFRESH_CLICKS = 512
+_HUMAN_PEAK = 0.2  # the largest share that one bin takes of any audience of people
 
-_SPREAD = record(minute="i8", visits="f4", past_visits="f4", recent=("f4", _BINS), past=("f4", _BINS))
+_SPREAD = record(
+    minute="i8", visits="f4", past_visits="f4", surplus="f4", recent=("f4", _BINS), past=("f4", _BINS)
+)
 _NORM = record(
     minute="i8",
     until_refresh="i8",
     counts=("f8", _BINS),
+    shares=("f4", _BINS),
     near=("f4", _BINS),  # the largest share of any bin within half an octave: any target may have that
     far=("f4", _BINS),  # the same within three octaves: a target may have that if it always has had
 )
@@ -62,11 +66,8 @@ class DelaySpread:
         self._spreads = target.table.rows("delays", _SPREAD)
         self._norm = state.zeros(f"{target.name}.delay_norm", 1, _NORM)
 
-    def observe(
-        self, columns: Columns, slots: Slots, parts: NDArray[np.float32], evidence: Evidence, feature: int
-    ) -> None:
-        """`parts` is how far each click already belongs to an odd audience, from 0 to 1."""
-        _observe(self._spreads, self._norm, slots, columns.clicks, parts, *evidence, feature)
+    def observe(self, columns: Columns, target: TargetBatch, evidence: Evidence) -> None:
+        _observe(self._spreads, self._norm, target.slots, columns.clicks, target.facts, *evidence)
 
 
 @inlined
@@ -83,18 +84,23 @@ def _refresh(norm: Any, minute: int) -> None:
             far = max(far, norm.counts[other])
             if abs(other - at) <= _PER_OCTAVE // 2:
                 near = max(near, norm.counts[other])
-        norm.near[at], norm.far[at] = (near + 1) / (counted + 1), (far + 1) / (counted + 1)
+        norm.shares[at] = (norm.counts[at] + 1) / (counted + 1)
+        norm.near[at] = (near + 1) / (counted + 1)
+        norm.far[at] = min(_HUMAN_PEAK, 4 * (far + 1) / (counted + 1))
 
 
 @inlined
 def _age(spread: Any, norm: Any, minute: int) -> None:
     minutes, spread.minute = minute - spread.minute, minute
     left, kept = np.float32(fade(minutes, _RECENT_MINUTES)), np.float32(fade(minutes, _PAST_MINUTES))
+    # A pile-up is slow to become the target's habit.
+    learnt = np.float32((1 - left) * (0.05 if spread.surplus > 0.1 * spread.visits else 1.0))
     for at in range(_BINS):
-        spread.past[at] = (spread.past[at] + spread.recent[at] * (np.float32(1) - left)) * kept
+        spread.past[at] = (spread.past[at] + spread.recent[at] * learnt) * kept
         spread.recent[at] *= left
-    spread.past_visits = (spread.past_visits + spread.visits * (1 - left)) * kept
+    spread.past_visits = (spread.past_visits + spread.visits * learnt) * kept
     spread.visits *= left
+    spread.surplus *= left
 
 
 @inlined
@@ -102,7 +108,7 @@ def _allowed(spread: Any, norm: Any, at: int) -> float:
     """The share of a target's visits that may fall in a bin."""
     # With little past to go by, the recent spread is given the benefit of the doubt.
     habit = (spread.past[at] + 20 * spread.recent[at] / spread.visits) / (spread.past_visits + 20)
-    return max(norm.near[at], min(habit, norm.far[at]))  # type: ignore[no-any-return]
+    return max(norm.near[at], min(1.25 * habit, norm.far[at]))  # type: ignore[no-any-return]
 
 
 @kernel
@@ -111,16 +117,16 @@ def _observe(
     norms: Rows,
     slots: Slots,
     clicks: Rows,
-    parts: NDArray[np.float32],
+    facts: Rows,
     notes: Notes,
     weights: NDArray[np.float32],
-    feature: int,
 ) -> None:
     norm = norms[0]
     for i in range(len(clicks)):
         if slots[i] < 0:
             continue
-        click, spread = clicks[i], row_of(spreads, slots, i)
+        click, fact, spread = clicks[i], facts[i], row_of(spreads, slots, i)
+        fact.delay_ratio = 1
         if not click.timed:
             continue
         if norm.until_refresh == 0:
@@ -130,21 +136,34 @@ def _observe(
             _age(spread, norm, click.minute)
         at = int((click.delay_octaves - _SHORTEST_OCTAVE) * _PER_OCTAVE)
         at = min(_BINS - 1 - _EDGE, max(_EDGE, at))
-        amount = 1.0 if click.new_visit or click.crowded else 1 / max(1.0, click.hour_clicks)
+        amount = 1.0 if click.new_visit or click.crowded else min(1.0, 2.5 / click.hour_clicks)
         spread.recent[at] += amount
         spread.visits += amount
 
         lift = observed = typical = 0.0
-        if spread.recent[at] > 1.5 * norm.near[at] * spread.visits:
+        if spread.recent[at] > 1.2 * norm.near[at] * spread.visits:
             count = allowed = 0.0
             for step in range(2 * _EDGE + 1):  # the bin itself, then outward
                 other = at + (step + 1) // 2 * (1 if step % 2 else -1)
                 count += spread.recent[other]
                 allowed += _allowed(spread, norm, other)
-                surely = (count - 1.5 * math.sqrt(count) - 1) / (allowed * spread.visits + 0.5)
+                surely = (count - 1.5 * math.sqrt(count) - 2) / (allowed * spread.visits + 0.3)
                 if surely > lift:
                     lift, observed, typical = surely, count / spread.visits, allowed
-        if lift > 1.2:
-            strength = 2.5 * math.log2(lift / 1.2) * (1 + 2 * parts[i])
-            note(notes, feature, i, strength, 100 * observed, 100 * typical)
-        norm.counts[at] += weights[i] / max(1.0, lift) ** 2
+        fact.delay_oddness = ramp(lift, 1.1, 1.8)
+        spread.surplus += amount * ramp(lift, 1.1, 1.6) * (1 - 0.6 / max(1.0, lift))
+
+        if spread.surplus > 0.05 * spread.visits:
+            # Visits are a mixture of the ordinary and a surplus. Which of the two is this delay from?
+            ordinary = max(0.05, 1 - spread.surplus / spread.visits)
+            seen = usual = 0.0
+            for other in range(at - 1, at + 2):
+                weight = 1.0 if other == at else 0.3
+                seen += weight * spread.recent[other] / spread.visits
+                usual += weight * (spread.past[other] + 50 * norm.shares[other]) / (spread.past_visits + 50)
+            fact.delay_ratio = min(6.0, max(0.1, (seen / usual - ordinary) / (1 - ordinary)))
+            odds = max(lift, min(2 * lift, seen / usual)) / ordinary - 1
+            note(
+                notes, DELAY, i, ramp(lift, 1.5, 2.5) * strength_of_odds(odds), 100 * observed, 100 * typical
+            )
+        norm.counts[at] += weights[i] / max(1.0, lift)

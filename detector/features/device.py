@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from detector.compiled import inlined, kernel
 from detector.features.clock import MAX_STEP
-from detector.features.columns import AGENT, COUNTRY, DEVICE, SUBNET, Columns
+from detector.features.columns import AGENT, CAMPAIGN, COUNTRY, DEVICE, PUBLISHER, SUBNET, Columns
 from detector.features.counters import (
     DAY,
     HOUR,
@@ -16,10 +16,12 @@ from detector.features.counters import (
     counted,
     extend_cadence,
     extend_streak,
+    ramp,
     total,
 )
 from detector.features.evidence import USUAL, Evidence, Feature, Notes, blank_evidence, note
 from detector.features.hashing import Keys
+from detector.features.machine import count_bits
 from detector.features.state import Rows, State, record
 from detector.features.table import Slots, Table, is_new, row_of
 
@@ -27,22 +29,22 @@ FEATURES = (
     Feature(
         "device_burst", "device", (), "Clicks in a minute",
         "At least {observed:,.0f} clicks in 1 min from this device; {typical:,.0f} is typical",
-        harmless=6, unit=4,
+        harmless=5, unit=3,
     ),
     Feature(
         "device_rate", "device", (), "Clicks in an hour",
         "At least {observed:,.0f} clicks in 1 h from this device; {typical:,.0f} is typical",
-        harmless=10, unit=6,
+        harmless=8, unit=3.5,
     ),
     Feature(
         "device_persistence", "device", (), "Clicks in a day",
         "At least {observed:,.0f} clicks in 24 h from this device; {typical:,.0f} is typical",
-        harmless=60, unit=30,
+        harmless=50, unit=25,
     ),
     Feature(
         "device_visits", "device", (), "Separate visits in three hours",
         "At least {observed:,.0f} separate visits in 3 h from this device; {typical:,.0f} is typical",
-        harmless=9, unit=3,
+        harmless=8, unit=3,
     ),
     Feature(
         "device_cadence", "device", (), "Clicks spaced as evenly as a timer's",
@@ -58,23 +60,32 @@ FEATURES = (
     Feature(
         "device_disguise", "device", ("device_id",), "Changes of network, country or user agent",
         "This device changed network, country or browser at least {observed:,.0f} times in 3 h; {typical:,.0f} is typical",
-        harmless=5, unit=4,
+        harmless=3, unit=1.7,
+    ),
+    Feature(
+        "device_pursuit", "device", ("publisher_id", "campaign_id"), "One campaign followed from site to site",
+        "This device followed this campaign from publisher to publisher for about {observed:.0f} clicks; "
+        "{typical:.0f} is typical",
+        harmless=1.5, unit=0.8,
     ),
     Feature(
         "device_publisher", "device", ("publisher_id",), "Clicks on one publisher",
         "At least {observed:,.0f} clicks in 3 h from this device on this publisher; {typical:,.0f} is typical",
-        harmless=9, unit=6,
+        harmless=7, unit=4,
     ),
     Feature(
         "device_campaign", "device", ("campaign_id",), "Clicks on one campaign",
         "At least {observed:,.0f} clicks in 3 h from this device on this campaign; {typical:,.0f} is typical",
-        harmless=5, unit=3,
+        harmless=4, unit=2.2,
     ),
 )  # fmt: skip
-BURST, RATE, PERSISTENCE, VISITS, CADENCE, DELAY, DISGUISE, ON_PUBLISHER, ON_CAMPAIGN = range(len(FEATURES))
+BURST, RATE, PERSISTENCE, VISITS, CADENCE, DELAY, DISGUISE, PURSUIT, ON_PUBLISHER, ON_CAMPAIGN = range(
+    len(FEATURES)
+)
 
 RECENT = 3 * HOUR
 _VISIT_GAP = 5 * MINUTE  # so that a burst counts once
+_REST = 30 * MINUTE
 _RETURN_AGE = 15 * MINUTE
 
 _HISTORY = record(
@@ -91,6 +102,11 @@ _HISTORY = record(
     subnet="u2",
     agent="u2",
     country="u2",
+    publisher="u2",
+    campaign="u2",
+    pursuit="f4",
+    rests="f4",
+    publishers="u4",  # a bit for each that it has clicked on
 )
 
 
@@ -99,10 +115,10 @@ class DeviceHistory:
         self.table = Table(state, "devices", 0.36, _HISTORY.itemsize + other_row_bytes)
         self._histories = self.table.rows("history", _HISTORY)
 
-    def observe(self, columns: Columns) -> tuple[Slots, Evidence]:
+    def observe(self, columns: Columns, addresses: Slots) -> tuple[Slots, Evidence]:
         slots = self.table.locate(columns.keys[DEVICE])
         evidence = blank_evidence(FEATURES, columns.count)
-        _observe(self._histories, slots, columns.keys, columns.clicks, *evidence)
+        _observe(self._histories, slots, addresses, columns.keys, columns.clicks, *evidence)
         return slots, evidence
 
 
@@ -118,7 +134,13 @@ def _changed(tag: int, key: int) -> bool:
 
 @kernel
 def _observe(
-    histories: Rows, slots: Slots, keys: Keys, clicks: Rows, notes: Notes, weights: NDArray[np.float32]
+    histories: Rows,
+    slots: Slots,
+    addresses: Slots,
+    keys: Keys,
+    clicks: Rows,
+    notes: Notes,
+    weights: NDArray[np.float32],
 ) -> None:
     for i in range(len(clicks)):
         if slots[i] < 0:
@@ -135,6 +157,7 @@ def _observe(
             device.delays.evidence *= math.exp(-gap / (2 * RECENT)) if gap > MINUTE else 1.0
             extend_streak(device.delays, click.delay_octaves, click.delay_blur)
 
+        click.gap = gap
         device.since_first += max(0.0, gap)
         device.since_visit += max(0.0, gap)
         click.returning = device.since_first >= _RETURN_AGE
@@ -142,10 +165,25 @@ def _observe(
         if click.new_visit:
             device.since_visit = 0
 
-        moved = _changed(device.subnet, keys[SUBNET, i])
+        # Phones and relays hop too, but among addresses that others have used.
+        moved = _changed(device.subnet, keys[SUBNET, i]) and is_new(addresses[i])
         recast = _changed(device.agent, keys[AGENT, i]) or _changed(device.country, keys[COUNTRY, i])
         device.subnet, device.agent = _tag(keys[SUBNET, i]), _tag(keys[AGENT, i])
         device.country = _tag(keys[COUNTRY, i])
+
+        device.pursuit *= math.exp(-gap / RECENT) if gap > MINUTE else 1.0
+        if _changed(device.campaign, keys[CAMPAIGN, i]):
+            device.pursuit = max(0.0, device.pursuit - 2)
+        elif keys[CAMPAIGN, i] != 0 and _changed(device.publisher, keys[PUBLISHER, i]):
+            device.pursuit = min(20.0, device.pursuit + 1)
+        device.publisher, device.campaign = _tag(keys[PUBLISHER, i]), _tag(keys[CAMPAIGN, i])
+
+        # A keen person takes breaks and goes to many places, and may click more before it counts.
+        if gap > MINUTE:
+            device.rests = device.rests * math.exp(-gap / DAY) + (gap >= _REST)
+        device.publishers |= 1 << (keys[PUBLISHER, i] >> 8 & 31)
+        variety = ramp(count_bits(np.int64(device.publishers)), 2, 7) if keys[PUBLISHER, i] != 0 else 0.5
+        click.own = 1 / (1 + ramp(device.rests, 0, 2) * (0.6 + 1.9 * variety))
 
         device.minute = counted(device.minute, MINUTE, latest, time, 1)
         device.hour = counted(device.hour, HOUR, latest, time, 1)
@@ -162,4 +200,5 @@ def _observe(
         note(notes, VISITS, i, click.visits, click.visits, USUAL)
         note(notes, CADENCE, i, device.cadence.evidence, device.cadence.length + 1, 3.0)
         note(notes, DELAY, i, device.delays.evidence, device.delays.length, 2.0)
+        note(notes, PURSUIT, i, device.pursuit, device.pursuit + 1, 1.0)
         note(notes, DISGUISE, i, total(device.changes), total(device.changes), USUAL)

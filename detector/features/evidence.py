@@ -1,5 +1,6 @@
 """How a reason is declared, and how a kernel writes down what it saw."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -57,3 +58,9 @@ def note(notes: Notes, feature: int, i: int, strength: float, observed: float, t
         notes[STRENGTH, feature, i] = strength
         notes[OBSERVED, feature, i] = observed
         notes[TYPICAL, feature, i] = typical
+
+
+@inlined
+def strength_of_odds(odds: float) -> float:
+    """For features with a unit of 1: odds of seven to one that a click is fraud just make a flag."""
+    return 6.5 * math.log10(odds) if odds > 1 else 0.0

@@ -22,19 +22,19 @@ def _features(origin: str, leniency: float) -> tuple[Feature, ...]:
             f"{origin}_publisher", origin, ("ip", "publisher_id"), f"Many devices from one {origin} on one publisher",
             f"About {{observed:,.0f}} devices from this {origin} recently clicked on this publisher; "
             "the publisher's share of all traffic explains {typical:,.1f}",
-            harmless=4 * leniency, unit=2 * leniency,
+            harmless=2.5 * leniency, unit=1.1 * leniency,
         ),
         Feature(
             f"{origin}_campaign", origin, ("ip", "campaign_id"), f"Many devices from one {origin} on one campaign",
             f"About {{observed:,.0f}} devices from this {origin} recently clicked on this campaign; "
             "the campaign's share of all traffic explains {typical:,.1f}",
-            harmless=4 * leniency, unit=2.5 * leniency,
+            harmless=2.5 * leniency, unit=1.6 * leniency,
         ),
         Feature(
             f"{origin}_churn", origin, ("ip", "device_id"), "A stream of new device ids that never return",
             f"This {origin} is far busier than it was, and {{observed:.0f}}% of its recent visits were from devices "
             "never seen before; {typical:.0f}% is typical",
-            harmless=5 * leniency, unit=4 * leniency,
+            harmless=4 * leniency**0.5, unit=2.5 * leniency**0.5,
         ),
         Feature(
             f"{origin}_cadence", origin, ("ip",), "Different devices taking turns on a timer",
@@ -45,13 +45,13 @@ def _features(origin: str, leniency: float) -> tuple[Feature, ...]:
             f"{origin}_delay", origin, ("ip", "impression_time"), "Different devices with one and the same delay",
             f"Devices at this {origin} waited much the same time after the impression on a run of {{observed:,.0f}} clicks; "
             "people's runs end after about {typical:.0f}",
-            harmless=8, unit=4,
+            harmless=10 * leniency**0.5, unit=4 * leniency**0.5,
         ),
     )  # fmt: skip
 
 
 ADDRESS_FEATURES = _features("address", leniency=1.0)
-SUBNET_FEATURES = _features("subnet", leniency=1.5)
+SUBNET_FEATURES = _features("subnet", leniency=2.5)
 ON_PUBLISHER, ON_CAMPAIGN, CHURN, CADENCE, DELAY = range(len(ADDRESS_FEATURES))
 
 _RECENT_MINUTES = 60.0
@@ -67,6 +67,7 @@ _HISTORY = record(
     visits="f4",
     returns="f4",
     returns_due="f4",
+    busy_minutes="f4",
     cadence=STREAK,
     delays=STREAK,
     device="u4",
@@ -83,13 +84,24 @@ class OriginView:
         self._histories = self._table.rows("history", _HISTORY)
         self._everyone = state.zeros(f"{name}.everyone", 1, _EVERYONE)
         self._concentrations = [
-            Concentration(state, f"{name}_{target.name}", 0.175 * share, self._table, target)
+            Concentration(
+                state,
+                f"{name}_{target.name}",
+                0.175 * share,
+                self._table,
+                target,
+                1.0 if field == ADDRESS else 2.5,
+            )
             for target in targets
         ]
 
-    def observe(self, columns: Columns, devices: Slots, targets: dict[int, TargetBatch]) -> Evidence:
+    def locate(self, columns: Columns) -> Slots:
+        return self._table.locate(columns.keys[self._field])
+
+    def observe(
+        self, columns: Columns, slots: Slots, devices: Slots, targets: dict[int, TargetBatch]
+    ) -> Evidence:
         keys = columns.keys[self._field]
-        slots = self._table.locate(keys)
         evidence = blank_evidence(self.features, columns.count)
         _observe(
             self._histories, self._everyone, slots, devices, self._field == ADDRESS, columns.clicks, *evidence
@@ -131,7 +143,9 @@ def _observe(
         click, origin = clicks[i], row_of(histories, slots, i)
         if is_new(slots[i]):
             origin.minute = click.minute
-        origin.returns_due *= fade(click.minute - origin.minute, _CHURN_MINUTES)
+        minutes = max(0, click.minute - origin.minute)
+        origin.returns_due *= fade(minutes, _CHURN_MINUTES)
+        origin.busy_minutes = origin.busy_minutes + minutes if minutes < 30 else 0
         _age(origin, click.minute)
         _age(everyone, click.minute)
         origin.clicks += 1
@@ -145,7 +159,7 @@ def _observe(
             if not is_new(slots[i]) and not click.misdated:
                 extend_cadence(origin.cadence, click.time - origin.latest, click.resolution)
             if click.timed:
-                extend_streak(origin.delays, click.delay_octaves, click.delay_blur)
+                extend_streak(origin.delays, 1.8 * click.delay_octaves, click.delay_blur)
         else:
             origin.cadence.evidence *= 0.9
             origin.delays.evidence *= 0.9
@@ -161,10 +175,14 @@ def _observe(
             everyone.visits += say
             everyone.returns += say * click.returning
 
+        click.origin_returns = max(0.0, origin.returns - 1) / (origin.visits + 1)
+
         # Some honest gateways hide every id, but they have always been busy.
         usual = origin.past / (everyone.past + 1) * everyone.clicks
         surge = ramp(origin.clicks / (usual + 1), 1.5, 3.0)
-        churn = surge * max(0.0, origin.returns_due - 10 * origin.returns)
+        # Nobody in an office that has just opened has had the time to come back.
+        grace = 35 * (1 - ramp(origin.busy_minutes, 20, 60))
+        churn = surge * max(0.0, origin.returns_due - grace - 10 * origin.returns)
         if churn > 0 and not click.returning and not click.anonymous:
             note(notes, CHURN, i, churn, 100 - 100 * origin.returns / origin.visits, 100 - 100 * return_rate)
         # What is under suspicion is slow to become the usual.

@@ -46,11 +46,11 @@ def _discount(agents: Rows, totals: Rows, slots: Slots, clicks: Rows, notes: Not
             agent.minute = everyone.minute = click.minute
             share = min(0.9, max(0.02, agent.clicks / everyone.clicks))
             explained = max(0.0, click.address_clicks - click.hour_clicks) * share / (1 - share)
-        click.own = 1.0
         if click.anonymous and click.hour_clicks > 0:
             unexplained = max(0.0, click.hour_clicks - _TOLERANCE * explained)
-            click.own = unexplained / click.hour_clicks / (_HOUSEHOLD + math.sqrt(explained))
+            click.own *= unexplained / click.hour_clicks / (_HOUSEHOLD + math.sqrt(explained))
             click.crowded = click.address_clicks > click.hour_clicks + 5 or (slots[i] < 0 and explained > 5)
+        if click.own < 1:
             for feature in range(notes.shape[1]):
                 if feature != CADENCE and feature != DELAY:  # a crowd only makes these look more human
                     notes[STRENGTH, feature, i] *= click.own

@@ -1,25 +1,78 @@
-"""Publishers and campaigns: the two things that a click is on."""
+"""Publishers and campaigns, the two things that a click is on, and what can be odd about their audiences.
+
+An odd audience is charged only to the clicks that take part in it, so that the same target's ordinary
+visitors stay clean.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from detector.features.columns import Columns
+from detector.features.evidence import Feature
 from detector.features.focus import Focus, Repeats
 from detector.features.hashing import Keys
-from detector.features.state import State
+from detector.features.state import Rows, State, record
 from detector.features.table import Slots, Table
 
-_ROW_BYTES = 900  # all that the views keep per target, most of it the spread of delays
+
+def audience_features(target: str) -> tuple[Feature, ...]:
+    field = f"{target}_id"
+    return (
+        Feature(
+            f"{target}_repeaters", target, (field,),
+            "A crowd that keeps coming back, faster than loyal readers do or with scripted delays",
+            f"{{observed:.0f}}% of this {target}'s recent visitors come back about as often as this one; "
+            "{typical:.1f}% is typical",
+            harmless=0.5, unit=1,
+        ),
+        Feature(
+            f"{target}_surge", target, (field,),
+            "Sudden growth made of devices that come back quickly and go nowhere else",
+            f"This {target} has about {{observed:,.0f}} visits an hour where its past suggests "
+            "{typical:,.0f}, and the growth is from devices like this one, which keep coming back",
+            harmless=0.5, unit=1,
+        ),
+        Feature(
+            f"{target}_strangers", target, (field, "ip", "device_id"),
+            "Lasting growth made only of new devices at new addresses",
+            f"This {target} has about {{observed:,.0f}} clicks an hour from new devices at new addresses "
+            "where its past suggests {typical:,.0f}, and no more than usual from anybody else",
+            harmless=0.5, unit=1,
+        ),
+        Feature(
+            f"{target}_delay", target, (field, "impression_time"),
+            "Too many clicks at one delay after the impression",
+            f"{{observed:.0f}}% of this {target}'s recent visits came about as long after the impression "
+            "as this click; up to {typical:.1f}% would be normal",
+            harmless=0.5, unit=1,
+        ),
+    )  # fmt: skip
+
+
+REPEATERS, SURGE, STRANGERS, DELAY = range(4)
+
+# What each step learns about a click's target and later steps use.
+_FACTS = record(
+    # from concentration
+    share="f4",  # of recent visitors
+    farmhands="f4",  # devices that the click's address sends here, if it sends them hardly anywhere else
+    # from growth
+    say="f4",
+    hourly_visits="f4",
+    growth="f4",  # the part of its traffic that its past does not explain
+    # from delays
+    delay_oddness="f4",  # from 0 to 1
+    delay_ratio="f4",  # how much likelier this delay is for an odd crowd than for ordinary visitors
+)
+_ROW_BYTES = 900  # all that is kept per target, most of it the spread of delays
 
 
 class TargetBatch(NamedTuple):
     keys: Keys
     slots: Slots
     repeats: Repeats
-    shares: NDArray[np.float32]
-    """The target's share of recent visitors, once the address view has filled it in."""
+    facts: Rows
 
 
 class Target:
@@ -29,6 +82,5 @@ class Target:
         self._focus = Focus(state, f"device_{name}", field)
 
     def observe(self, columns: Columns) -> TargetBatch:
-        keys = columns.keys[self.field]
-        shares = np.zeros(columns.count, np.float32)
-        return TargetBatch(keys, self.table.locate(keys), self._focus.observe(columns), shares)
+        keys, facts = columns.keys[self.field], np.zeros(columns.count, _FACTS)
+        return TargetBatch(keys, self.table.locate(keys), self._focus.observe(columns), facts)

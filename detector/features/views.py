@@ -6,23 +6,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detector.compiled import kernel
-from detector.features import audience, device, origin
+from detector.features import device, origin
 from detector.features.clock import Clock
-from detector.features.columns import ADDRESS, CAMPAIGN, PUBLISHER, SUBNET, Columns
-from detector.features.delays import measure_delays
-from detector.features.evidence import USUAL, Evidence, Notes, note
+from detector.features.columns import ADDRESS, CAMPAIGN, DEVICE, PUBLISHER, SUBNET, Columns
+from detector.features.delays import DelaySpread, measure_delays
+from detector.features.evidence import STRENGTH, USUAL, Evidence, Notes, blank_evidence, note
+from detector.features.growth import Growth
 from detector.features.ip import parse_addresses
 from detector.features.placeholders import Placeholders
+from detector.features.regulars import HAUNTS, Regulars
 from detector.features.standin import StandIns
-from detector.features.state import State
-from detector.features.targets import Target
+from detector.features.state import Rows, State
+from detector.features.table import Slots, Table
+from detector.features.targets import Target, TargetBatch, audience_features
 
 VIEWS = (
     device.FEATURES,
     origin.ADDRESS_FEATURES,
     origin.SUBNET_FEATURES,
-    audience.FEATURES["publisher"],
-    audience.FEATURES["campaign"],
+    audience_features("publisher"),
+    audience_features("campaign"),
 )
 
 
@@ -33,18 +36,30 @@ class Findings(NamedTuple):
     """Seconds since the same device clicked the same campaign."""
 
 
+class _AudienceView:
+    def __init__(self, state: State, target: Target, devices: Table) -> None:
+        self._features = audience_features(target.name)
+        self._growth, self._delays = Growth(state, target), DelaySpread(state, target)
+        self._regulars = Regulars(state, target, devices)
+
+    def observe(self, columns: Columns, devices: Slots, target: TargetBatch) -> Evidence:
+        evidence = blank_evidence(self._features, columns.count)
+        self._growth.observe(columns, target, evidence)
+        self._delays.observe(columns, target, evidence)
+        self._regulars.observe(columns, devices, target, evidence)
+        return evidence
+
+
 class Views:
     def __init__(self, state: State, placeholder_ids: tuple[str, ...]) -> None:
         self.clock = Clock(state)
         self._placeholders = Placeholders(state, placeholder_ids)
-        self._devices = device.DeviceHistory(state, 2 * audience.MEMBER.itemsize)
+        self._devices = device.DeviceHistory(state, 2 * HAUNTS.itemsize)
         self._stand_ins = StandIns(state)
         self._targets = Target(state, "publisher", PUBLISHER, 0.06), Target(state, "campaign", CAMPAIGN, 0.03)
         self._subnets = origin.OriginView(state, SUBNET, 0.07, self._targets)
         self._addresses = origin.OriginView(state, ADDRESS, 0.15, self._targets)
-        self._audiences = [
-            audience.AudienceView(state, target, self._devices.table) for target in self._targets
-        ]
+        self._audiences = [_AudienceView(state, target, self._devices.table) for target in self._targets]
 
     def identify(self, columns: Columns) -> None:
         """Settle when each click happened, and which of its ids are real."""
@@ -58,13 +73,16 @@ class Views:
     def observe(self, columns: Columns) -> Findings:
         """Count identified clicks, and say what stands out about each."""
         self._placeholders.choose_devices(columns)
+        # A click by nobody, or one delivered twice, is counted under nothing.
+        columns.keys[:, columns.keys[DEVICE] == 0] = 0
         measure_delays(columns)
-        devices, of_device = self._devices.observe(columns)
+        subnets, addresses = self._subnets.locate(columns), self._addresses.locate(columns)
+        devices, of_device = self._devices.observe(columns, addresses)
         targets = {target.field: target.observe(columns) for target in self._targets}
-        of_subnet = self._subnets.observe(columns, devices, targets)
-        of_address = self._addresses.observe(columns, devices, targets)
+        of_subnet = self._subnets.observe(columns, subnets, devices, targets)
+        of_address = self._addresses.observe(columns, addresses, devices, targets)
         for field, feature in ((PUBLISHER, device.ON_PUBLISHER), (CAMPAIGN, device.ON_CAMPAIGN)):
-            _note_focus(targets[field].repeats.clicks, targets[field].shares, of_device.notes, feature)
+            _note_focus(targets[field].repeats.clicks, targets[field].facts, of_device.notes, feature)
         self._stand_ins.discount(columns, of_device.notes)
         of_targets = [
             view.observe(columns, devices, target)
@@ -74,9 +92,9 @@ class Views:
 
 
 @kernel
-def _note_focus(
-    repeats: NDArray[np.float32], shares: NDArray[np.float32], notes: Notes, feature: int
-) -> None:
+def _note_focus(repeats: NDArray[np.float32], facts: Rows, notes: Notes, feature: int) -> None:
     for i in range(len(repeats)):
         # Where one target has all the traffic, clicking only on it says nothing.
-        note(notes, feature, i, repeats[i] * (1 - shares[i]), repeats[i], USUAL)
+        note(notes, feature, i, repeats[i] * (1 - facts[i].share), repeats[i], USUAL)
+        if feature == device.ON_CAMPAIGN:
+            notes[STRENGTH, device.PURSUIT, i] *= (1 - facts[i].share) ** 2
