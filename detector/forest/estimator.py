@@ -95,8 +95,7 @@ class IsolationForest(Options):
 
     def score_samples(self, X: Any) -> NDArray[np.float64]:
         """The opposite of `anomaly_score`: lower is stranger."""
-        scores = self.anomaly_score(X)
-        return np.negative(scores, out=scores)
+        return -self.anomaly_score(X)
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """Negative for anomalies."""

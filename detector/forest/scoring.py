@@ -50,10 +50,10 @@ class Scorer:
         if len(table) <= _ROWS_WORTH_A_THREAD:
             finite = self._score_into(table, scores)
         else:
-            finite = all(
-                in_shares(partial(self._score_share, table, scores), len(table), n_jobs, _ROWS_WORTH_A_THREAD)
-            )
-        if not finite:  # or else beyond float32, which blocks also report, yet score correctly
+            score_share = partial(self._score_share, table, scores)
+            finite = all(in_shares(score_share, len(table), n_jobs, _ROWS_WORTH_A_THREAD))
+        # Blocks also report a finite value beyond float32. They score it correctly, and it passes here.
+        if not finite:
             require_finite(table)
         return scores
 

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -11,17 +12,26 @@ from llvmlite import binding
 PROPERTY = f"{Path(__file__).with_name('test_scoring.py')}::test_scores_equal_a_plain_walk"
 
 
-@pytest.mark.parametrize(("cpu", "needs"), [("generic", None), ("haswell", "avx2")])
-def test_scores_equal_a_plain_walk_on(cpu, needs, tmp_path):
-    if needs and not binding.get_host_cpu_features().get(needs):
-        pytest.skip(f"this CPU lacks {needs}")
-    compiler = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
-    run = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", PROPERTY],
-        env=os.environ | compiler,
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
+CPUS = ["generic", "haswell"] if binding.get_host_cpu_features().get("avx2") else ["generic"]
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    """By CPU: the finished test run and its cache. Compiling is most of the work, so they run at once."""
+
+    def run(cpu, cache):
+        compiler = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(cache)}
+        command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", PROPERTY]
+        return subprocess.run(
+            command, env=os.environ | compiler, capture_output=True, text=True, timeout=300
+        ), cache
+
+    with ThreadPoolExecutor() as pool:
+        return dict(zip(CPUS, pool.map(run, CPUS, map(tmp_path_factory.mktemp, CPUS)), strict=True))
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+def test_scores_equal_a_plain_walk_on(cpu, runs):
+    run, cache = runs[cpu]
     assert run.returncode == 0, run.stdout + run.stderr
-    assert list(tmp_path.rglob("blocks._sum_leaves*")), "the fast path was not compiled afresh"
+    assert list(cache.rglob("blocks._sum_leaves*")), "the fast path was not compiled afresh"
