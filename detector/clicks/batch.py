@@ -21,12 +21,16 @@ TEXT_FIELDS = (
 
 # Times are microseconds since the epoch. An absent or empty value is null.
 FIELDS = pl.Schema(
-    {**dict.fromkeys(TIME_FIELDS, pl.Int64), **dict.fromkeys(TEXT_FIELDS, pl.String), "cost": pl.Float64}
+    [
+        *((field, pl.Int64()) for field in TIME_FIELDS),
+        *((field, pl.String()) for field in TEXT_FIELDS),
+        ("cost", pl.Float64()),
+    ]
 )
 
 # `rejection` says why a record is no readable click; `skipped` marks an event that the filter passed over.
 # Any other row has a timestamp, and an `ip` or a `device_id`.
-SCHEMA = pl.Schema({**FIELDS, "rejection": pl.String, "skipped": pl.Boolean})
+SCHEMA = pl.Schema([*FIELDS.items(), ("rejection", pl.String()), ("skipped", pl.Boolean())])
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +38,7 @@ class ClickBatch:
     """One row per input record, readable or not."""
 
     frame: pl.DataFrame
-    """Every column of `SCHEMA`, and any others in which the source notes where a record came from."""
+    """Every column of `SCHEMA`; `unread`, which says why a click lacks an optional field that it was sent
+    with; and any others in which the source notes where a record came from."""
     events: Callable[[NDArray[np.int64]], list[bytes]]
     """The given readable rows as they were sent, each a JSON object on one line."""

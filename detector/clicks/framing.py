@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detector.clicks.registry import Registered, Registry
+from detector.clicks.spans import Spans
 from detector.clicks.text import Problems
 from detector.settings.input import InputSettings
 
@@ -22,8 +23,6 @@ _ASK_AGAIN_SECONDS = 60
 _MOST_UNKNOWN_IDS = 65_536
 _JSON = "JSON"
 
-Spans = tuple[NDArray[np.uint8], NDArray[np.int64], NDArray[np.int64]]
-"""A buffer, and the start and length of each value in it."""
 AvroReader = Callable[[BytesIO], Any]
 
 

@@ -38,9 +38,9 @@ def pack(
             and buffer[start + 2] == 0xBF
         ):
             start += 3
-        while start < end and buffer[start] in (9, 10, 13, 32):
+        while start < end and 0 < buffer[start] <= 32:
             start += 1
-        while start < end and buffer[end - 1] in (0, 9, 10, 13, 32):
+        while start < end and buffer[end - 1] <= 32:
             end -= 1
         state = PLAIN
         if lengths[row] < 0 or lengths[row] > limit:

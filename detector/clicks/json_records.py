@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from detector.clicks import json_bytes
 from detector.clicks.batch import TIME_FIELDS
-from detector.clicks.json_shape import Key, Shape, key_name, parse_slowly
+from detector.clicks.json_shape import Key, Shape, key_name, oversized_numbers, parse_slowly
 from detector.clicks.mapping import FieldMapping
 from detector.clicks.names import normalised
 from detector.clicks.text import Problems, too_large
@@ -27,7 +27,7 @@ from detector.clicks.text import Problems, too_large
 _SEAL = secrets.token_hex(6)
 _OPENING = f'{{"{_SEAL}":0,'.encode()
 _EMPTY = _OPENING[:-1] + b"}"
-_CHUNK_BYTES = 2**18  # what Polars builds from this much stays in the processor's cache
+_CHUNK_BYTES = 2**19  # what Polars builds from this much stays in the processor's cache
 _MOST_COLUMNS = 128
 
 
@@ -113,24 +113,12 @@ class JsonRecords:
             return table
         text, bounds = bytes(batch.text[start:end]), (batch.offsets[first : last + 1] - start).tolist()
         records = [text[start : end - 2] for start, end in pairwise(bounds)]
-        for index, record in enumerate(records):
-            if not shape.admits(record):
+        for suspects in (shape.invalid, oversized_numbers, lambda records: range(len(records))):
+            for index in suspects(records):
                 records[index] = self._mended(batch, first + index, shape)
-        return self._read_by_halves(batch, first, records, shape)
-
-    def _read_by_halves(
-        self, batch: JsonTable, first: int, records: list[bytes], shape: Shape
-    ) -> pl.DataFrame:
-        """Finds what the validator let by and Polars does not, such as the number 1e999."""
-        table = _parse(records, shape, len(records))
-        if table is None and len(records) == 1:
-            table = _parse([self._mended(batch, first, shape)], shape, 1)
-            assert table is not None, "a mended record holds only text and finite numbers"
-        if table is not None:
-            return table
-        middle = len(records) // 2
-        halves = ((first, records[:middle]), (first + middle, records[middle:]))
-        return pl.concat([self._read_by_halves(batch, *half, shape) for half in halves])
+            if (table := _parse(records, shape, last - first)) is not None:
+                return table
+        raise AssertionError("a mended record holds only text and finite numbers")
 
     def _mended(self, batch: JsonTable, row: int, shape: Shape) -> bytes:
         event = None if row in batch.faults else self._parsed_slowly(batch, row)

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -20,7 +20,7 @@ Tree = dict[str, "Tree | bool"]
 
 
 class Shape:
-    """The wanted keys as one batch spells them. A key that a record lacks reads as null, so more do no harm."""
+    """The wanted keys as one batch spells them. Those that a record lacks read as null, and do no harm."""
 
     def __init__(self, keys: Iterable[Key], wanted: set[Column], times: set[Column]) -> None:
         spellings: dict[str, dict[str, set[int]]] = {}
@@ -52,13 +52,14 @@ class Shape:
     def _validator(self) -> msgspec.json.Decoder[Any]:
         return msgspec.json.Decoder(_struct(self._tree))
 
-    def admits(self, record: bytes) -> bool:
-        """A quick forecast of whether Polars will take the record. It decides nothing."""
-        try:
-            self._validator.decode(record if record.isascii() else record.decode())
-        except (ValueError, RecursionError):
-            return False
-        return True
+    def invalid(self, records: list[bytes]) -> Iterator[int]:
+        """A quick forecast of the records that Polars will refuse. It decides nothing."""
+        validate = self._validator.decode
+        for index, record in enumerate(records):
+            try:
+                validate(record if record.isascii() else record.decode())
+            except (ValueError, RecursionError):
+                yield index
 
     def fitted(self, event: dict[str, Any]) -> dict[str, Any]:
         """The wanted values of an event, less those of the wrong type."""
@@ -71,6 +72,12 @@ def key_name(written: bytes) -> str:
         return msgspec.json.decode(written, type=str)
     except ValueError:
         return ""
+
+
+def oversized_numbers(records: list[bytes]) -> Iterable[int]:
+    """The records that may hold a number such as 1e999, which is valid JSON but too much for Polars."""
+    pattern = r"[:,\[]\s*-?(?:[0-9]{39}|[0-9.]+[eE][+-]?[0-9]{3})"
+    return pl.Series(records).cast(pl.String).str.contains(pattern).arg_true().to_list()
 
 
 def parse_slowly(record: bytes) -> tuple[dict[str, Any], bytes]:

@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from itertools import product
 from typing import Any
@@ -13,12 +13,16 @@ from typing import Any
 from detector.clicks.names import DOUBTFUL_NAMES, USUAL_NAMES, normalised
 from detector.settings.input import InputSettings
 
+IS_CLICK = "filter"
+
 Column = tuple[str, ...]
 """A column's name, or the names that lead to a nested value."""
 Source = tuple[Column, ...]
 """Columns whose values are joined into one; usually just one."""
 Ranks = list[list[Source]]
 """The best rank with a value wins. Sources that share a rank must agree."""
+Condition = tuple[Ranks, str]
+"""Where to look, and the pattern to find there."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,24 +30,28 @@ class Layout:
     """The mapping, applied to one set of columns."""
 
     fields: dict[str, Ranks]
-    conditions: list[tuple[Ranks, str]]
-    """The filter: where to look, and the pattern that a click matches there."""
+    conditions: dict[str, list[Condition]]
+    """What a record must meet to have a field; under `IS_CLICK`, to be a click at all."""
     columns: list[Column]
     """All that the two above use."""
 
 
 class FieldMapping:
     def __init__(self, settings: InputSettings) -> None:
-        presets = tomllib.loads(files(__package__).joinpath("presets.toml").read_text("utf-8"))
-        preset = presets[settings.preset] if settings.preset else {}
-        self.asked: dict[str, str] = {str(field): source for field, source in settings.map.items() if source}
-        """What the user mapped by name, and so expects to exist."""
-        self.filter: dict[str, list[str]] = {**preset.get("filter", {}), **settings.filter}
-        self._given: dict[str, str] = {**preset.get("map", {}), **settings.map}
+        preset = _presets()[settings.preset] if settings.preset else {}
+        own = {str(field): sources for field, sources in settings.map.items()}
+        self._asked = {field: sources for field, sources in own.items() if sources}
+        self._given: dict[str, str] = preset.get("map", {}) | own
+        self._conditions: dict[str, dict[str, list[str]]] = {
+            **{field: tests for field, tests in preset.get("only_if", {}).items() if field not in own},
+            IS_CLICK: preset.get("filter", {}) | settings.filter,
+        }
         self.locate = lru_cache(maxsize=64)(self._locate)
 
-        spelt = [*self._given.values(), *self.filter]
-        self._paths = {_path(name) for sources in spelt for name in _names(sources)}
+        every = [*self._given.values(), *(source for tests in self._conditions.values() for source in tests)]
+        self.names = [name for sources in every for name in _names(sources)]
+        """Every name that the settings spell out."""
+        self._paths = {_path(name) for name in self.names}
         # A name that was given to one field is not also guessed to be another.
         taken = {normalised(name) for sources in self._given.values() for name in _whole_names(sources)}
         taken |= {path[0] for path in self._paths if len(path) > 1}
@@ -77,33 +85,53 @@ class FieldMapping:
                 ]
             if any(ranks):
                 fields[field] = [sorted(rank) for rank in ranks if rank]
-        conditions = [(_ranks(source, columns), _pattern(values)) for source, values in self.filter.items()]
-        every = [*fields.values(), *(ranks for ranks, _ in conditions)]
+        conditions = {
+            subject: [(_ranks(source, columns), _pattern(values)) for source, values in tests.items()]
+            for subject, tests in self._conditions.items()
+            if tests
+        }
+        every = [*fields.values(), *(ranks for tests in conditions.values() for ranks, _ in tests)]
         used = {column for ranks in every for rank in ranks for source in rank for column in source}
-        return Layout(fields, conditions, [column for column in columns if column in used and column])
+        return Layout(fields, conditions, [column for column in columns if column in used])
 
     def complaint(self, columns: tuple[Column, ...], *, timed: bool = False) -> str | None:
         """Why a table with these columns holds no clicks. With `timed`, its records have their own time."""
         located = self.locate(columns).fields
         found = f"(found: {listed(columns)})"
-        for field, sources in self.asked.items():
+        for field, sources in self._asked.items():
             if not any(
                 all(columns_named(name, columns) for name in parts) for parts in _split(sources, columns)
             ):
                 return f"no column matches --map {field}={sources} {found}"
         for needed in [("ip", "device_id")] if timed else [("timestamp",), ("ip", "device_id")]:
             if not any(field in located for field in needed):
-                hint = self.suggestions(columns).get(needed[0], "COLUMN")
-                return f"no column holds `{'` or `'.join(needed)}` {found}. Try --map {needed[0]}={hint}"
-        for source, values in self.filter.items():
+                column = self._suggestions(columns).get(needed[0], "COLUMN")
+                hint = self._preset_hint(columns) or _map_flag(needed[0], column)
+                return f"no column holds `{'` or `'.join(needed)}` {found}. Try {hint}"
+        for source, values in self._conditions[IS_CLICK].items():
             if not _ranks(source, columns) and not re.match(_pattern(values), ""):
                 return f"no column holds `{source}`, which input.filter tests {found}"
         return None
 
-    def suggestions(self, columns: tuple[Column, ...]) -> dict[str, str]:
+    def advice(self, columns: tuple[Column, ...]) -> str | None:
+        """Options that would put more of these columns to use, if they hold what their names suggest."""
+        flags = [_map_flag(field, column) for field, column in self._suggestions(columns).items()]
+        if options := self._preset_hint(columns) or " ".join(flags):
+            return f"Some columns were left out rather than guessed at. If it is right, add: {options}"
+        return None
+
+    def _preset_hint(self, columns: tuple[Column, ...]) -> str | None:
+        for name, preset in _presets().items() if not self._given else ():
+            telling = [preset["map"][field] for field in ("timestamp", "ip", "device_id", "publisher_id")]
+            alternatives = [_ranks(sources, columns) for sources in telling]
+            if all(any(all(rank[0]) for rank in ranks) for ranks in alternatives):
+                return f"--preset {name}"
+        return None
+
+    def _suggestions(self, columns: tuple[Column, ...]) -> dict[str, str]:
         """For fields that were not found, a column that may hold each. The user decides."""
         layout = self.locate(columns)
-        suggested = {}
+        suggested: dict[str, str] = {}
         for field in self._usual.keys() - layout.fields.keys():
             for name in " ".join([*USUAL_NAMES[field], DOUBTFUL_NAMES[field]]).split():
                 for column in columns:
@@ -130,6 +158,15 @@ def event_columns(events: Iterable[bytes]) -> tuple[Column, ...]:
             yield from paths(value, (*parents, name)) if isinstance(value, dict) else [(*parents, name)]
 
     return tuple(dict.fromkeys(path for event in events for path in paths(json.loads(event), ())))
+
+
+@cache
+def _presets() -> dict[str, Any]:
+    return tomllib.loads(files(__package__).joinpath("presets.toml").read_text("utf-8"))
+
+
+def _map_flag(field: str, column: str) -> str:
+    return f"--map {field}={column if column.replace('.', '_').isidentifier() else repr(column)}"
 
 
 def _split(sources: str, columns: tuple[Column, ...] = ()) -> list[list[str]]:

@@ -8,8 +8,8 @@ from functools import lru_cache
 # Names of one rank are equally likely, so a record in which they differ is not guessed at.
 USUAL_NAMES = {
     "timestamp": (
-        "click_time click_timestamp click_ts clicked_at click_datetime click_date_time click_time_ms",
         "timestamp",
+        "click_time click_timestamp click_ts clicked_at click_datetime click_time_ms",
         "event_time event_timestamp event_ts event_datetime occurred_at timestamp_ms timestamp_us",
         "ts time datetime ts_ms time_ms unix_time epoch epoch_ms time_iso8601 time_local",
         "created_at",
@@ -17,7 +17,7 @@ USUAL_NAMES = {
     ),
     "ip": (
         "ip",
-        "ip_address ip_addr client_ip client_ip_address user_ip user_ip_address visitor_ip click_ip device_ip",
+        "ip_address ip_addr client_ip client_ip_address user_ip visitor_ip click_ip device_ip",
         "remote_addr remote_address remote_ip source_ip src_ip",
         "ipv4",
         "ipv6",
@@ -36,7 +36,7 @@ USUAL_NAMES = {
     "user_agent": ("user_agent", "ua http_user_agent user_agent_string client_user_agent"),
     "publisher_id": (
         "publisher_id",
-        "pub_id",
+        "pub_id pub",
         "publisher",
         "affiliate_id aff_id",
         "site_id",
@@ -44,7 +44,7 @@ USUAL_NAMES = {
         "affiliate",
         "site",
     ),
-    "campaign_id": ("campaign_id", "camp_id", "campaign", "campaign_name"),
+    "campaign_id": ("campaign_id", "camp_id cmp_id", "campaign", "campaign_name"),
     "country": ("country", "country_code", "geo_country", "country_name"),
     "referrer": ("referrer referer", "http_referrer http_referer referrer_url referer_url page_referrer"),
     "impression_time": (
@@ -62,7 +62,7 @@ DOUBTFUL_NAMES = {
     "device_id": "device user cookie visitor client_id session_id fingerprint",
     "click_id": "id uuid request_id transaction_id message_id gclid",
     "user_agent": "agent browser",
-    "publisher_id": "channel source source_id media_source partner partner_id pub domain placement_id zone_id",
+    "publisher_id": "channel source source_id media_source partner partner_id domain placement_id zone_id",
     "campaign_id": "app app_id offer_id ad_id cid utm_campaign advertiser_id line_item_id",
     "country": "geo",
     "referrer": "ref",

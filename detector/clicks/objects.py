@@ -10,8 +10,9 @@ import numpy as np
 import polars as pl
 
 from detector.clicks.batch import ClickBatch
+from detector.clicks.cells import leaves
 from detector.clicks.json_records import JsonRecords
-from detector.clicks.reader import ClickReader, leaves
+from detector.clicks.reader import ClickReader
 from detector.clicks.tables import table_events
 from detector.clicks.text import Problems
 from detector.errors import UsageError

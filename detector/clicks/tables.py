@@ -13,7 +13,7 @@ def table_events(table: pl.DataFrame, rows: NDArray[np.int64]) -> list[bytes]:
     return events.cast(pl.Binary).to_list()
 
 
-def _writable(column: pl.Expr, dtype: pl.DataType | type[pl.DataType]) -> pl.Expr:
+def _writable(column: pl.Expr, dtype: object) -> pl.Expr:
     """Polars cannot write bytes or Python objects as JSON."""
     if dtype == pl.Binary:
         return column.bin.encode("base64")

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from detector.clicks.spans import text_spans
 from detector.compiled import kernel
 
 Problems = dict[int, str]
@@ -30,14 +31,6 @@ def quoted(value: str) -> str:
 
 def too_large(limit: int) -> str:
     return f"too large: over input.max_record_bytes ({limit})"
-
-
-def packed(column: pl.Series) -> tuple[NDArray[np.uint8], NDArray[np.uint32]]:
-    """The bytes of all values end to end, and the length of each; 0 for null."""
-    lengths = column.str.len_bytes()
-    if lengths.null_count():
-        lengths = lengths.fill_null(0)
-    return np.frombuffer(column.str.join("").item().encode(), np.uint8), lengths.to_numpy(writable=True)
 
 
 def as_text(column: pl.Series) -> pl.Series:
@@ -77,7 +70,7 @@ def tidied(columns: list[pl.Series]) -> list[tuple[pl.Series, NDArray[np.uint8] 
 
 def as_id(column: pl.Series, flaws: NDArray[np.uint8], name: str) -> tuple[pl.Series, Problems]:
     """Drop values that cannot tell one entity from another, and read 12.0 as the 12 that it was."""
-    causes = {LONG: "is too long", ROUNDED: "was rounded by a spreadsheet", BOOLEAN: "is not an id"}
+    causes = {LONG: "is too long", ROUNDED: "has lost digits to rounding", BOOLEAN: "is not an id"}
     problems = {}
     for flaw, cause in causes.items():
         rows = np.flatnonzero(flaws & flaw)
@@ -94,16 +87,18 @@ def _without(column: pl.Series, dropped: NDArray[np.bool_]) -> pl.Series:
 
 def _flaws(column: pl.Series) -> NDArray[np.uint8]:
     flaws = np.empty(len(column), np.uint8)
-    _find_flaws(*packed(column), flaws)
+    with text_spans(column) as spans:
+        _find_flaws(*spans, flaws)
     return flaws
 
 
 @kernel
-def _find_flaws(text: NDArray[np.uint8], lengths: NDArray[np.uint32], flaws: NDArray[np.uint8]) -> None:
-    end = 0
+def _find_flaws(
+    text: NDArray[np.uint8], starts: NDArray[np.int64], lengths: NDArray[np.int64], flaws: NDArray[np.uint8]
+) -> None:
     for row in range(len(lengths)):
-        start, end = end, end + lengths[row]
-        size = end - start
+        start, size = starts[row], lengths[row]
+        end = start + size
         if size == 0:
             flaws[row] = EMPTY
             continue
@@ -116,8 +111,8 @@ def _find_flaws(text: NDArray[np.uint8], lengths: NDArray[np.uint32], flaws: NDA
             while 48 <= text[at] <= 57:
                 at += 1
             flaw |= POINT_ZERO if at == end - 2 else 0
-        elif 5 <= size <= 11 and text[end - 3] == 43 and text[end - 4] == 69:  # 1.23457E+18
-            flaw |= ROUNDED if 49 <= first <= 57 and text[start + 1] in (44, 46, 69) else 0
+        elif 5 <= size <= 22 and text[end - 3] == 43 and text[end - 4] | 32 == 101:  # 1.23457E+18
+            flaw |= ROUNDED if 49 <= first <= 57 and (size == 5 or text[start + 1] | 2 == 46) else 0
         elif size == 4 and first == 116 and last == 101:
             flaw |= BOOLEAN if text[start + 1] == 114 and text[start + 2] == 117 else 0
         elif size == 5 and first == 102 and last == 101:

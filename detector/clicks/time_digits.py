@@ -6,7 +6,7 @@ Polars takes one pattern per column and ten times as long. Here each value choos
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.compiled import kernel
+from detector.compiled import inlined, kernel
 
 # What became of a value. A LOCAL time named no zone, and was read as if it were UTC.
 ABSENT, ABSOLUTE, LOCAL, UNREAD = 0, 1, 2, 3
@@ -20,15 +20,15 @@ _MOST_DIGITS = 18
 @kernel
 def read_times(
     text: NDArray[np.uint8],
-    lengths: NDArray[np.uint32],
+    starts: NDArray[np.int64],
+    lengths: NDArray[np.int64],
     unit_digits: int,
     micros: NDArray[np.int64],
     outcomes: NDArray[np.uint8],
 ) -> None:
     """`unit_digits` is 0 where numbers count seconds, 3 for milliseconds, and so on."""
-    end = 0
     for row in range(len(lengths)):
-        start, end = end, end + np.int64(lengths[row])
+        start, end = starts[row], starts[row] + lengths[row]
         if start == end:
             micros[row], outcomes[row] = 0, ABSENT
         elif end - start >= 16 and text[start + 4] == 45:
@@ -37,7 +37,7 @@ def read_times(
             micros[row], outcomes[row] = _epoch_time(text, start, end, unit_digits)
 
 
-@kernel
+@inlined
 def _epoch_time(text: NDArray[np.uint8], at: int, end: int, unit_digits: int) -> tuple[int, int]:
     """Exact for 1560090701087, 1560090701.087 and 1.560090701087E12 alike, as no float is involved."""
     start, value, digits, exponent, fraction = at, 0, 0, 0, False
@@ -58,7 +58,9 @@ def _epoch_time(text: NDArray[np.uint8], at: int, end: int, unit_digits: int) ->
     if at < end:
         signed = at + 1 < end and text[at + 1] == 43
         size = end - at - 1 - signed
-        power = _number(text, end - size, size) if 1 <= size <= 2 else -1
+        power = _two_digits(text, end - 2) if size == 2 else -1
+        if size == 1 and 48 <= text[end - 1] <= 57:
+            power = text[end - 1] - 48
         if at == start or text[at] | 32 != 101 or power < 0 or (signed and text[at] == 69 and digits <= 6):
             return 0, UNREAD  # the last case is 1.56009E+12, as a spreadsheet rounds it
         exponent += power
@@ -76,16 +78,17 @@ def _epoch_time(text: NDArray[np.uint8], at: int, end: int, unit_digits: int) ->
     return value, ABSOLUTE
 
 
-@kernel
+@inlined
 def _iso_time(text: NDArray[np.uint8], at: int, end: int) -> tuple[int, int]:
     """2027-01-02T10:00[:00[.123]][Z|+01[[:]00]], also with a space for the T or before the offset."""
-    year, month, day = _number(text, at, 4), _number(text, at + 5, 2), _number(text, at + 8, 2)
-    hour, minute, second, micros = _number(text, at + 11, 2), _number(text, at + 14, 2), 0, 0
+    year = _two_digits(text, at) * 100 + _two_digits(text, at + 2)
+    month, day = _two_digits(text, at + 5), _two_digits(text, at + 8)
+    hour, minute, second, micros = _two_digits(text, at + 11), _two_digits(text, at + 14), 0, 0
     if text[at + 7] != 45 or text[at + 13] != 58 or (text[at + 10] != 32 and text[at + 10] | 32 != 116):
         return 0, UNREAD
     at += 16
     if at + 3 <= end and text[at] == 58:
-        second = _number(text, at + 1, 2)
+        second = _two_digits(text, at + 1)
         at += 3
         if at + 1 < end and (text[at] == 46 or text[at] == 44):
             at, worth = at + 1, 100_000
@@ -103,9 +106,11 @@ def _iso_time(text: NDArray[np.uint8], at: int, end: int) -> tuple[int, int]:
     at += at < end and text[at] == 32
     left = end - at
     if left and not (left == 1 and text[at] | 32 == 122):
-        if (text[at] != 43 and text[at] != 45) or not (left in (3, 5) or (left == 6 and text[at + 3] == 58)):
+        if (text[at] != 43 and text[at] != 45) or not (
+            left == 3 or left == 5 or (left == 6 and text[at + 3] == 58)
+        ):
             return 0, UNREAD
-        hours, minutes = _number(text, at + 1, 2), _number(text, end - 2, 2) if left > 3 else 0
+        hours, minutes = _two_digits(text, at + 1), _two_digits(text, end - 2) if left > 3 else 0
         if not (0 <= hours <= 23 and 0 <= minutes <= 59):
             return 0, UNREAD
         minute += (hours * 60 + minutes) * (1 if text[at] == 45 else -1)
@@ -124,12 +129,8 @@ def _iso_time(text: NDArray[np.uint8], at: int, end: int) -> tuple[int, int]:
     return (((days * 24 + hour) * 60 + minute) * 60 + second) * 1_000_000 + micros, outcome
 
 
-@kernel
-def _number(text: NDArray[np.uint8], at: int, size: int) -> int:
-    """-1 unless all are digits."""
-    value = 0
-    for byte in text[at : at + size]:
-        if not 48 <= byte <= 57:
-            return -1
-        value = value * 10 + (byte - 48)
-    return value
+@inlined
+def _two_digits(text: NDArray[np.uint8], at: int) -> int:
+    """Far below zero unless both are digits."""
+    tens, units = text[at] - 48, text[at + 1] - 48
+    return tens * 10 + units if 0 <= tens <= 9 and 0 <= units <= 9 else -10_000

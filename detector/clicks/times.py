@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from detector.clicks.text import Problems, as_text, packed, quoted
+from detector.clicks.spans import text_spans
+from detector.clicks.text import Problems, as_text, quoted
 from detector.clicks.time_digits import ABSENT, ABSOLUTE, BY_SIZE, LOCAL, UNREAD, read_times
 from detector.errors import UsageError
 from detector.settings.input import InputSettings
@@ -123,7 +124,8 @@ class TimeReader:
 
 def _from_digits(column: pl.Series, unit_digits: int) -> Times:
     micros, outcomes = np.empty(len(column), np.int64), np.empty(len(column), np.uint8)
-    read_times(*packed(column), unit_digits, micros, outcomes)
+    with text_spans(column) as spans:
+        read_times(*spans, unit_digits, micros, outcomes)
     return micros, outcomes
 
 

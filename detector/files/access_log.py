@@ -15,7 +15,7 @@ from detector.files.records import Records
 
 _QUOTED = r'(?:[^"\\]|\\.)*'
 # A virtual host may come first, and anything at all after the user agent.
-LINE = (
+_LINE = (
     r"^\s*(?:\S+:[0-9]+ )?(?P<ip>\S+) \S+ (?P<remote_user>[^\[]*) \[(?P<timestamp>[^\]]*)\] "
     rf'"(?P<request>{_QUOTED})" (?P<status>\S+) (?P<bytes>\S+)'
     rf'(?: "(?P<referrer>{_QUOTED})" "(?P<user_agent>{_QUOTED})"(?: (?P<extra>.*\S))?| (?P<other>[^"]*))?\s*$'
@@ -25,11 +25,11 @@ LINE = (
 def read_access_log(text: TextFile, names: Iterable[str], limit: int) -> Iterator[Records]:
     """Of `names`, those like `query.campaign` become columns, read from each request's query string."""
     parameters = sorted({name.removeprefix("query.") for name in names if name.startswith("query.")})
-    for block, _, lengths, lines in text.lines(limit):
+    for block, starts, lengths, lines in text.lines(limit):
         if not len(lines):
             continue
         every_line = pl.Series(block.decode(errors="replace").split("\n"))
-        first_line = lines[0] - block[: _[0]].count(b"\n")
+        first_line = lines[0] - block[: starts[0]].count(b"\n")
         table = _columns(every_line.gather(lines - first_line), parameters)
         faults = dict.fromkeys(table["timestamp"].is_null().arg_true(), "not a line of an access log")
         faults |= dict.fromkeys(np.flatnonzero(lengths > limit).tolist(), too_large(limit))
@@ -40,7 +40,7 @@ def _columns(lines: pl.Series, parameters: list[str]) -> pl.DataFrame:
     request = pl.col("request").str.split(" ")
     target = request.list.get(1, null_on_oob=True).str.splitn("?", 2)
     table = (
-        lines.str.extract_groups(LINE)
+        lines.str.extract_groups(_LINE)
         .struct.unnest()
         .select(
             pl.col("ip", "remote_user").replace("-", None),

@@ -80,11 +80,11 @@ def read_delimited(text: TextFile, header: Header, settings: InputSettings) -> I
             block, line = block[block.index(b"\n") + 1 :], line + 1
         block = rest + block
         data = np.frombuffer(block, np.uint8)
-        feeds = data == ord("\n")
-        rows = np.empty((np.count_nonzero(feeds), 3), np.int64)
-        feeds |= data == delimiter
-        feeds |= data == ord('"')
-        count = rows_of.split_rows(data, feeds.nonzero()[0], delimiter, len(header.names), limit, final, rows)
+        marked = np.empty(len(data), np.bool_)
+        rows = np.empty((rows_of.mark(data, delimiter, marked), 3), np.int64)
+        count = rows_of.split_rows(
+            data, marked.nonzero()[0], delimiter, len(header.names), limit, final, rows
+        )
         ends, spans, states = rows[:count].T
         rest = block[ends[-1] :] if count else block
         lines = (line + spans.cumsum() - spans)[states != rows_of.BLANK]
@@ -99,8 +99,7 @@ def _parse(
 ) -> tuple[pl.DataFrame, Problems]:
     """Polars gets regular rows only: any other is first written anew, or as an empty row."""
     faults: Problems = {}
-    # Polars would take a first row that begins with "x^" for compressed data.
-    parts: list[bytes | memoryview] = [b"\n"]
+    parts: list[bytes | memoryview] = []
     done = blanks = 0
     for row in np.flatnonzero(states).tolist():
         start = ends[row - 1] if row else 0
@@ -117,10 +116,12 @@ def _parse(
         escaped = ('"' + cell.replace('"', '""') + '"' if cell else "" for cell in cells)
         parts.append(header.delimiter.join(escaped).encode() + b"\n")
     parts.append(memoryview(block)[done : ends[-1]])
+    # Polars would take text that begins with "x^" for compressed data, so that gets a line to skip first.
+    intact = len(parts) == 1 and ends[-1] == len(block) and not block.startswith(b"x")
     table = pl.read_csv(
-        b"".join(parts),
+        block if intact else b"".join([b"\n", *parts]),
         has_header=False,
-        skip_lines=1,
+        skip_lines=0 if intact else 1,
         separator=header.delimiter,
         schema=dict.fromkeys(header.names, pl.String),
         encoding="utf8-lossy",

@@ -13,6 +13,16 @@ REGULAR, BLANK, IRREGULAR, OPEN_QUOTE, TOO_LARGE = range(5)
 
 
 @kernel
+def mark(text: NDArray[np.uint8], delimiter: int, marked: NDArray[np.bool_]) -> int:
+    """Mark delimiters, quotes and line feeds, and return the number of lines."""
+    lines = np.int32(0)
+    for at in range(len(text)):
+        marked[at] = (text[at] == np.uint8(delimiter)) | (text[at] == 34) | (text[at] == 10)
+        lines = np.int32(lines + (text[at] == 10))
+    return int(lines)
+
+
+@kernel
 def split_rows(
     text: NDArray[np.uint8],
     marks: NDArray[np.int64],

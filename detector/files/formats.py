@@ -70,12 +70,7 @@ def find_format(
         columns = tuple((column,) for column in header.names)
         return Format(name, partial(read_delimited, text, header, settings), columns, notes)
     if name == "access-log":
-        names = [
-            *keep,
-            *mapping.filter,
-            *(name for names in mapping.possible_sources().values() for name in names),
-        ]
-        return Format(name, partial(read_access_log, text, names, limit))
+        return Format(name, partial(read_access_log, text, [*keep, *mapping.names], limit))
     read = read_json_lines if name == "jsonl" else read_json_array
     return Format(name, partial(read, text, JsonRecords(mapping, limit, keep), limit))
 

@@ -31,7 +31,7 @@ def read_json_array(text: TextFile, reader: JsonRecords, limit: int) -> Iterator
         if len(rest) > limit or (not block and b"}" in rest and rest.count(b"{") > 8):
             raise UsageError(
                 f"{text.file.name}, line {line}: the record that starts here does not end within "
-                f"{min(len(rest), limit)} bytes. The file must be an array of clicks, with its brackets matched"
+                f"{min(len(rest), limit)} bytes. Is this an array of clicks, with its braces matched?"
             )
         if rest and not block:  # the file ends inside its last record
             items[1, count], count = len(rest), count + 1
@@ -53,12 +53,12 @@ def _split_items(text: NDArray[np.uint8], line: int, items: NDArray[np.int64]) -
             quoted, escaped = escaped or byte != 34, byte == 92 and not escaped
             continue
         if start < 0:
-            if byte <= 32 or byte in (44, 91, 93):
+            if byte <= 32 or byte == 44 or byte == 91 or byte == 93:
                 continue
             start, start_line = at, line
         quoted, escaped = byte == 34, False
         depth += (byte == 123) - (byte == 125)
-        if depth <= 0 and byte in (10, 44, 93, 125):
+        if depth <= 0 and (byte == 10 or byte == 44 or byte == 93 or byte == 125):
             items[0, count], items[1, count], items[2, count] = start, at - start + (byte == 125), start_line
             count, depth, start = count + 1, 0, -1
     items[0, count], items[2, count] = (len(text), line) if start < 0 else (start, start_line)

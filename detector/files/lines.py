@@ -45,7 +45,7 @@ class TextFile:
                 block = following
 
     def whole_lines(self, limit: int) -> Iterator[bytes]:
-        """Blocks that end with a line feed. A line longer than `limit` may lose its middle, but stays longer."""
+        """Blocks that end with a line feed. A line over `limit` may lose its middle, but stays over it."""
         rest = b""
         for block in self.blocks():
             end = block.rfind(b"\n") + 1

@@ -29,7 +29,7 @@ _DECOMPRESSORS: dict[tuple[bytes, ...], Callable[[IO[bytes]], Any]] = {
 
 class InputFile:
     def __init__(self, path: Path | str, scratch: Callable[[], Path]) -> None:
-        """`-` is standard input. A pipe is first copied to a file under `scratch()`, as it may prove unsorted."""
+        """`-` is standard input. A pipe is first copied into `scratch()`, as it may prove unsorted."""
         self.name = "standard input" if str(path) == "-" else str(path).encode(errors="replace").decode()
         self.path = Path(path)
         self.fraction_read = 0.0

@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from detector.errors import UsageError
 
@@ -21,7 +22,7 @@ class Remarks:
         self._whole_minutes = True
         self._earliest = self._latest = 0
 
-    def watch(self, frame: pl.DataFrame, click_times: np.ndarray[tuple[int], np.dtype[np.int64]]) -> None:
+    def watch(self, frame: pl.DataFrame, click_times: NDArray[np.int64]) -> None:
         rejected = frame.height - frame["rejection"].null_count()
         if rejected and not self._first_rejection:
             self._first_rejection = first_problem(frame, "rejection")
@@ -57,9 +58,9 @@ class Remarks:
             notes.append("All times were read as before the year 2000. If wrong, set input.time_format.")
         return notes
 
-    def _refuse_serial_dates(self, file: str, times: np.ndarray[tuple[int], np.dtype[np.int64]]) -> None:
-        """A spreadsheet's 46389.42 is a moment of 2027; as epoch seconds, a day's clicks would be one burst."""
-        plausible = 40_000 * _SECOND_US < self._earliest and self._latest < 55_000 * _SECOND_US
+    def _refuse_serial_dates(self, file: str, times: NDArray[np.int64]) -> None:
+        """A spreadsheet's 46389.42 is in 2027. Read as seconds, a day's clicks would be one burst."""
+        plausible = self._earliest > 40_000 * _SECOND_US and self._latest < 55_000 * _SECOND_US
         if plausible and (times % 1000).any() and not self._time_format_given:
             raise UsageError(
                 f"{file}: times such as {times[0] / _SECOND_US} could count days, as a spreadsheet does, or "

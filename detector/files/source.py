@@ -4,6 +4,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,9 +13,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from detector.clicks.batch import ClickBatch
+from detector.clicks.cells import TWO_SOURCES, leaves
 from detector.clicks.costs import POINT_OR_COMMA
 from detector.clicks.mapping import Column, columns_named, event_columns, listed
-from detector.clicks.reader import TWO_SOURCES, ClickReader, leaves
+from detector.clicks.reader import ClickReader
 from detector.clicks.text import as_text, nulls
 from detector.clicks.times import DAY_OR_MONTH
 from detector.errors import DetectorError, UsageError
@@ -27,6 +29,7 @@ from detector.settings.input import InputSettings
 
 Result = TypeVar("Result")
 
+_MOST_COLUMNS_NOTED = 10_000
 # Doubts that the rest of the input may settle: the setting, and its two values.
 _CHOICES = {
     DAY_OR_MONTH: ("date_order", "day-first", "month-first"),
@@ -65,22 +68,20 @@ class ClickSource:
                 self._require(file, format.columns)
 
     @property
+    def names(self) -> list[str]:
+        return [file.name for file in self._files]
+
+    @property
     def mapping(self) -> dict[str, str]:
         """Where each field has been read from so far, as `--map` would say it."""
         return self._reader.sources
 
     @property
-    def suggestions(self) -> dict[str, str]:
-        """For fields that were not found, a column that may hold each, but was too doubtful to take."""
-        return self._reader.mapping.suggestions(tuple(self._columns))
-
-    @property
     def notes(self) -> list[str]:
         """Sentences for the summary. They quote the input, so show them as plain text."""
-        asked = " ".join(f"--map {field}={_for_shell(column)}" for field, column in self.suggestions.items())
-        hints = [f"Not used, as the names leave room for doubt. If right, add: {asked}"] if asked else []
-        order = [] if self.in_input_order else ["The input was not in time order, so it was sorted first."]
-        return [*self._notes, *order, *self._remarks.notes(), *hints]
+        order = None if self.in_input_order else "The input was not in time order, so it was sorted first."
+        advice = self._reader.mapping.advice(tuple(self._columns))
+        return [note for note in (*self._notes, order, *self._remarks.notes(), advice) if note]
 
     @property
     def progress(self) -> float:
@@ -91,10 +92,9 @@ class ClickSource:
 
     def consume(self, consumer: Callable[["ClickSource"], Result]) -> Result:
         """Call `consumer`, which must start from nothing, and once more if the input proves unsorted."""
-        try:
+        with suppress(OutOfOrder):
             return consumer(self)
-        except OutOfOrder:
-            return consumer(self)
+        return consumer(self)
 
     def __iter__(self) -> Iterator[ClickBatch]:
         """May raise OutOfOrder, once; and UsageError where the input is unreadable or ambiguous."""
@@ -126,7 +126,8 @@ class ClickSource:
                 if not format.is_json:
                     self._require(file, tuple(columns))
                 frame = self._clicks(file, records, columns)
-                self._note_columns(records, columns if not format.is_json else None)
+                if len(self._columns) < _MOST_COLUMNS_NOTED:
+                    self._columns |= dict.fromkeys(_keys(records, columns) if format.is_json else columns)
                 if format.is_json and not frame["rejection"].null_count() and self._columns:
                     self._require(file, tuple(self._columns))
                 self._remarks.watch(frame, _click_times(frame))
@@ -136,14 +137,6 @@ class ClickSource:
         if self._columns:  # in JSON, a key may first appear in the last record
             self._require(self._files[0], tuple(self._columns))
         self._remarks.insist_on_clicks()
-
-    def _note_columns(self, records: Records, columns: Iterable[Column] | None) -> None:
-        if columns is None:
-            readable = [row for row in range(min(len(records.lines), 20)) if row not in records.faults]
-            events = records.events(np.array(readable, np.int64))
-            columns = [*event_columns(events), *dict(leaves(records.table))] if readable else []
-        if len(self._columns) < 10_000:
-            self._columns.update(dict.fromkeys(columns))
 
     def _require(self, file: InputFile, columns: tuple[Column, ...]) -> None:
         if complaint := self._reader.mapping.complaint(columns):
@@ -208,12 +201,15 @@ class _Scratch:
         return self._path
 
 
+def _keys(records: Records, columns: dict[Column, pl.Series]) -> list[Column]:
+    """A JSON table holds only the wanted keys, so the first few records must speak for the others."""
+    first = [row for row in range(min(len(records.lines), 20)) if row not in records.faults]
+    filled = [name for name, column in columns.items() if column.null_count() < len(column)]
+    return [*event_columns(records.events(np.array(first, np.int64))), *filled]
+
+
 def _click_times(frame: pl.DataFrame) -> NDArray[np.int64]:
     times = frame["timestamp"]
     if frame["rejection"].null_count() < frame.height or frame["skipped"].any():
         times = times.filter(frame["rejection"].is_null() & ~frame["skipped"])
     return times.to_numpy()
-
-
-def _for_shell(column: str) -> str:
-    return column if column.replace(".", "_").isidentifier() else repr(column)

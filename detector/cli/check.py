@@ -1,0 +1,78 @@
+"""`detector check`: show how the user's clicks would be read, without judging or committing any."""
+
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from detector.cli.options import BootstrapServers, Config, Map, Preset, Set, settings_from
+from detector.errors import UsageError
+
+if TYPE_CHECKING:
+    from detector.report.checkup import Sample
+    from detector.settings import Settings
+
+_TOPIC_RECORDS = 2000
+
+
+def check(
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[FILE]...", help="Files to sample; with none, the input topic is sampled."),
+    ] = None,
+    bootstrap_servers: BootstrapServers = None,
+    input_topic: Annotated[str | None, typer.Option(metavar="TOPIC", help="The topic of clicks.")] = None,
+    mappings: Map = None,
+    preset: Preset = None,
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Sample a topic or files, and show how each field is read and which signals will be off."""
+    if files and (bootstrap_servers or input_topic):
+        raise UsageError("check reads files or a topic, not both")
+    flags = {
+        "input.preset": preset,
+        "kafka.bootstrap_servers": bootstrap_servers,
+        "kafka.input_topic": input_topic,
+    }
+    settings = settings_from(config, assignments, mappings, flags)
+
+    from detector.report.checkup import print_checkup
+    from detector.report.summary import new_console
+
+    console = new_console()
+    for sample in (_sample_file(file, settings) for file in files) if files else [_sample_topic(settings)]:
+        print_checkup(console, sample)
+
+
+def _sample_file(file: Path, settings: "Settings") -> "Sample":
+    import polars as pl
+
+    from detector.clicks.batch import SCHEMA
+    from detector.files import open_clicks
+    from detector.report.checkup import Sample
+
+    source = open_clicks([file], settings.input)
+    # Asking for a second batch runs the checks that wait for the end of a short file.
+    frames = [batch.frame for batch in islice(source.as_written(), 2)]
+    place = pl.format("line {}", "line").alias("place")
+    frame = pl.concat(frames).with_columns(place) if frames else SCHEMA.to_frame()
+    return Sample(source.names[0], "first", frame, source.mapping, source.notes)
+
+
+def _sample_topic(settings: "Settings") -> "Sample":
+    import polars as pl
+
+    from detector.clicks.messages import MessageDecoder
+    from detector.kafka.reader import sample
+    from detector.report.checkup import Sample
+
+    decoder = MessageDecoder(settings.input)
+    records = sample(settings.kafka, settings.kafka.input_topic, _TOPIC_RECORDS)
+    values = (records.buffer, records.starts, records.lengths)
+    place = pl.format("partition {}, offset {}", pl.Series(records.partitions), pl.Series(records.offsets))
+    frame = decoder.decode(*values, records.times_ms).frame.with_columns(place.alias("place"))
+    notes = [decoder.diagnosis(*values), decoder.reader.mapping.advice(decoder.columns(*values))]
+    sources = {"timestamp": "(the Kafka record's own time)"} | decoder.reader.sources
+    return Sample(f"topic {settings.kafka.input_topic}", "latest", frame, sources, list(filter(None, notes)))

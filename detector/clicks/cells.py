@@ -1,0 +1,128 @@
+"""Taking each field's values from the columns that the mapping points to."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from detector.clicks.batch import TIME_FIELDS
+from detector.clicks.mapping import Column, Layout, Ranks, Source, spelt
+from detector.clicks.text import MAX_TEXT_CHARACTERS, Problems, as_id, as_text, nulls, quoted, tidied
+
+TWO_SOURCES = "could be in either of two columns"
+
+_IDS = ("ip", "device_id", "click_id", "publisher_id", "campaign_id", "country")
+# Joined without one of its parts, such an id would lump strangers together.
+_WHOLE_OR_NOTHING = (*TIME_FIELDS, "ip", "device_id", "click_id", "cost")
+_FALSE = pl.Series([False])
+
+
+@dataclass(slots=True)
+class Picked:
+    values: pl.Series
+    """Text, except that times and costs keep the type of their column."""
+    sources: list[Source]
+    """Those that gave any of the values."""
+    unread: Problems
+    conflicts: Problems
+
+
+class Cells:
+    def __init__(self, columns: dict[Column, pl.Series], layout: Layout, count: int) -> None:
+        self._layout, self._count = layout, count
+        self._values = {name: columns[name] for name in layout.columns}
+        self._flaws: dict[Column, NDArray[np.uint8] | None] = {}
+        texts = {}
+        for name, column in self._values.items():
+            dtype = column.dtype
+            if dtype == pl.String or not (dtype.is_numeric() or dtype == pl.Datetime):
+                texts[name] = as_text(column)
+        for name, tidy in zip(texts, tidied(list(texts.values())), strict=True):
+            self._values[name], self._flaws[name] = tidy
+
+    def field(self, field: str) -> Picked:
+        picked = self._pick(self._layout.fields[field], field)
+        if field in self._layout.conditions:
+            picked.values = picked.values.clone().scatter(self.failing(field).arg_true(), None)
+        if picked.unread:  # of no matter where another source had a value
+            empty = picked.values.is_null().to_numpy()
+            picked.unread = {row: cause for row, cause in picked.unread.items() if empty[row]}
+        return picked
+
+    def failing(self, subject: str) -> pl.Series:
+        """The rows that do not meet the conditions for a field, or for being a click."""
+        failing = _FALSE.new_from_index(0, self._count)
+        for ranks, pattern in self._layout.conditions.get(subject, ()):
+            failing |= ~self._pick(ranks, "").values.fill_null("").str.contains(pattern)
+        return failing
+
+    def _pick(self, ranks: Ranks, field: str) -> Picked:
+        """Per row, the value of the best source that has one."""
+        picked, missing = Picked(nulls(self._count), [], {}, {}), self._count
+        for rank in ranks:
+            outranked = picked.values
+            for source in rank:
+                values = self._joined(source, field, picked.unread)
+                if source != rank[0]:
+                    rows = ((as_text(picked.values) != as_text(values)) & outranked.is_null()).arg_true()
+                    picked.conflicts |= dict.fromkeys(rows, _conflict(field, rank[0], source))
+                picked.values = values if missing == self._count else _coalesced(picked.values, values)
+                if picked.values.null_count() < missing:
+                    picked.sources.append(source)
+                    missing = picked.values.null_count()
+            if not missing:
+                break
+        return picked
+
+    def _joined(self, source: Source, field: str, unread: Problems) -> pl.Series:
+        parts = [self._part(name, field, unread) for name in source]
+        if len(parts) == 1:
+            return parts[0]
+        texts = [as_text(part) for part in parts]
+        separator = " " if field in TIME_FIELDS else "+"
+        if field in _WHOLE_OR_NOTHING:
+            return pl.select(pl.concat_str(texts, separator=separator)).to_series()
+        joined = pl.concat_str([text.fill_null("") for text in texts], separator=separator)
+        return pl.select(joined.str.strip_chars_end(separator).replace("", None)).to_series()
+
+    def _part(self, name: Column, field: str, unread: Problems) -> pl.Series:
+        if not name:
+            return nulls(self._count)
+        values, flaws = self._values[name], self._flaws.get(name)
+        if field in TIME_FIELDS or field == "cost":
+            return values
+        if name not in self._flaws:
+            [(values, flaws)] = (
+                tidied([as_text(values)]) if values.dtype.is_float() else [(as_text(values), None)]
+            )
+        if flaws is None:
+            return values
+        if field not in _IDS:
+            return values.str.head(MAX_TEXT_CHARACTERS)
+        values, problems = as_id(values, flaws, field)
+        unread.update(problems)
+        return values
+
+
+def leaves(table: pl.DataFrame, parents: Column = ()) -> Iterator[tuple[Column, pl.Series]]:
+    """Every column that holds values, however deeply it is nested."""
+    for column in table.get_columns():
+        if isinstance(column.dtype, pl.Struct):
+            yield from leaves(column.struct.unnest(), (*parents, column.name))
+        else:
+            yield (*parents, column.name), column
+
+
+def _conflict(field: str, one: Source, other: Source) -> str:
+    names = f"{quoted(spelt(one))} or {quoted(spelt(other))}"
+    return f"{field} {TWO_SOURCES}: {names}. Choose one with --map {field}=COLUMN"
+
+
+def _coalesced(first: pl.Series, second: pl.Series) -> pl.Series:
+    if second.null_count() == len(second):
+        return first
+    if first.dtype != second.dtype:
+        first, second = as_text(first), as_text(second)
+    return first.zip_with(first.is_not_null(), second)

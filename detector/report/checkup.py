@@ -1,0 +1,101 @@
+"""What `detector check` shows: how a sample of records was read, and what detection will lack."""
+
+from dataclasses import dataclass
+
+import polars as pl
+from rich.console import Console
+from rich.text import Text
+
+from detector.clicks.batch import TIME_FIELDS
+from detector.clicks.names import USUAL_NAMES
+from detector.engine.catalogue import REASONS
+from detector.errors import UsageError
+from detector.messages.wire import iso_time
+from detector.report.summary import plain_table
+from detector.report.wording import counted, escaped, percent, period, short
+
+_CAUSES = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    name: str
+    which: str
+    """Which of the records were taken: `first` or `latest`."""
+    frame: pl.DataFrame
+    """A batch's columns, and `place`, which says where each record is."""
+    sources: dict[str, str]
+    notes: list[str]
+
+
+def print_checkup(console: Console, sample: Sample) -> None:
+    """Raises UsageError, after printing, if the sample has records and no click among them."""
+    frame, name = sample.frame, escaped(sample.name)
+    if frame.is_empty():
+        console.print(f"{name} can be read, but holds no records yet.")
+        return
+    clicks = frame.filter(pl.col("rejection").is_null() & ~pl.col("skipped"))
+    rejected, skipped = frame["rejection"].count(), int(frame["skipped"].sum())
+    counts = (
+        f"{counted(clicks.height, 'click')}, {rejected:,} rejected, {skipped:,} passed over by the filter"
+    )
+    console.print(Text(f"{name}, the {sample.which} {counted(frame.height, 'record')}: {counts}", "bold"))
+    if clicks.height:
+        times = clicks["timestamp"].to_numpy()
+        console.print(period(int(times.min()), int(times.max())))
+        _print_fields(console, clicks, sample.sources)
+        _print_signals(console, {field for field in USUAL_NAMES if clicks[field].count()})
+    _print_causes(console, frame, "rejection", "Rejected")
+    _print_causes(console, frame, "unread", "Scored without a field that could not be read")
+    for note in sample.notes:
+        console.print(f"\n{escaped(note)}", soft_wrap=True)
+    console.print()
+    if not clicks.height:
+        mend = "the causes are above" if rejected else "input.filter passes over them all"
+        raise UsageError(f"{name}: none of the sampled records is a click; {mend}")
+
+
+def _print_fields(console: Console, clicks: pl.DataFrame, sources: dict[str, str]) -> None:
+    table = plain_table("field", "read from", ">present", ">distinct", "example")
+    for field in USUAL_NAMES:
+        values = clicks[field].drop_nulls()
+        if values.is_empty():
+            table.add_row(field, Text(short(sources.get(field, "not found"))), style="dim")
+            continue
+        example = iso_time(values[0]) if field in TIME_FIELDS else str(values[0])
+        counts = percent(len(values), clicks.height), f"{values.n_unique():,}"
+        table.add_row(field, Text(short(sources[field], 120)), *counts, Text(short(example, 48)))
+    console.print("", table, sep="")
+
+
+def _print_signals(console: Console, present: set[str]) -> None:
+    off: dict[str, list[str]] = {}
+    for reason in REASONS:
+        if lacking := [field for field in reason.needs if field not in present]:
+            off.setdefault(" and ".join(lacking), []).append(reason.code)
+    count = sum(map(len, off.values()))
+    if not count:
+        console.print(f"\nAll {len(REASONS)} signals have the fields they need.")
+        return
+    console.print(Text(f"\n{count} of {len(REASONS)} signals will be off", "bold"))
+    table = plain_table("for want of", "signals")
+    for fields, codes in off.items():
+        table.add_row(fields, ", ".join(codes))
+    console.print(table)
+    if "device_id" not in present:
+        console.print("Without device_id, an address with its user agent stands in, as weaker evidence.")
+
+
+def _print_causes(console: Console, frame: pl.DataFrame, column: str, title: str) -> None:
+    problems = frame.drop_nulls(column)
+    if problems.is_empty():
+        return
+    cause = pl.col(column).str.split(": ").list.first().alias("cause")
+    groups = problems.group_by(cause, maintain_order=True).agg(pl.len(), pl.first("place", column))
+    table = plain_table(">records", "first at", "cause")
+    for _, count, place, text in (
+        groups.sort("len", descending=True, maintain_order=True).head(_CAUSES).rows()
+    ):
+        table.add_row(f"{count:,}", place, Text(escaped(text)))
+    console.print(Text(f"\n{title}", "bold"))
+    console.print(table)
