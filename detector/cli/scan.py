@@ -25,7 +25,7 @@ def scan(
     files: Annotated[
         list[Path],
         typer.Argument(
-            metavar="FILE...",
+            metavar="FILE",
             help="CSV, JSON, Parquet or access logs, compressed or not; - is standard input.",
         ),
     ],

@@ -58,7 +58,8 @@ def notes_on(source: ClickSource, engine: Engine) -> list[str]:
     if settings.output.drop_fields or settings.output.hash_fields:
         # A note may end by quoting a field that must not show.
         notes = [re.sub(r"""(?s): ['"].*""", "", note) for note in notes]
-    if missing := [field for field in FIELDS if field not in source.mapping]:
+    missing = [field for field in FIELDS if field not in source.mapping]
+    if missing and status.clicks:
         notes.append(f"Not found, so checks that need them are off: {', '.join(missing)}.")
     warm_up = counted(settings.training.warm_up_clicks, "click")
     if not settings.forest.enabled:

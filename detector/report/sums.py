@@ -6,6 +6,8 @@ import polars as pl
 
 _SLACK_ROWS = 100_000
 _SLACK_FRAMES = 256
+# Polars' strings point into their batch's buffer, so one kept id would keep the whole batch's.
+_COPIED_TEXT = pl.col(pl.String) + ""
 
 
 class Sums:
@@ -20,7 +22,7 @@ class Sums:
         """At least as many as there are keys."""
 
     def add(self, rows: pl.DataFrame) -> None:
-        self._frames.append(rows.select(self._schema.names()).cast(self._schema))
+        self._frames.append(rows.select(self._schema.names()).cast(self._schema).with_columns(_COPIED_TEXT))
         self.rows += len(rows)
         if self.rows > 2 * len(self._frames[0]) + _SLACK_ROWS or len(self._frames) > _SLACK_FRAMES:
             self.table()
@@ -35,4 +37,4 @@ class Sums:
 
     def _keep(self, rows: pl.DataFrame) -> None:
         merged = rows.group_by(self._keys).agg(*self._merges).select(self._schema.names())
-        self._frames, self.rows = [merged], len(merged)
+        self._frames, self.rows = [merged.with_columns(_COPIED_TEXT)], len(merged)
