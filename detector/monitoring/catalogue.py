@@ -1,4 +1,4 @@
-"""Every metric, declared once. The table in docs/monitoring.md is made from this list."""
+"""Every metric, declared once. Run this module to print the table in docs/monitoring.md."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -89,3 +89,12 @@ LIST_FAILURES = _counter("list_reload_failures", "Edits of the allow and deny li
 ACTIVE = _gauge("active", "1 while this worker is judging clicks; 0 on standby or in any other phase.")
 PHASE = _gauge("phase", "1 for the worker's phase: starting, restoring, active, standby or waiting.", "phase")
 BUILD = _gauge("build_info", "Always 1; the label holds the version.", "version")
+
+
+def table() -> str:
+    rows = (f"| `{each.name}` | {each.kind} | {each.label or ''} | {each.help} |" for each in METRICS)
+    return "\n".join(["| metric | type | label | meaning |", "| --- | --- | --- | --- |", *rows])
+
+
+if __name__ == "__main__":
+    print(table())

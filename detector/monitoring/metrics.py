@@ -15,6 +15,7 @@ from prometheus_client import core
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from detector.engine.catalogue import REASONS
 from detector.engine.verdicts import THRESHOLD, Status, Verdict, Verdicts
 from detector.monitoring import catalogue
 from detector.monitoring.catalogue import GROUP_LABEL, METRICS, Metric
@@ -70,6 +71,7 @@ class Metrics(Collector):
         }
         for metric in (catalogue.CLICKS, catalogue.COST):
             self._counters[metric] = dict.fromkeys(VERDICT_LABELS, 0)
+        self._counters[catalogue.FLAGS] = {reason.code: 0 for reason in REASONS}
         self._constants: dict[Metric, dict[str | None, float]] = {
             catalogue.THRESHOLD: {None: THRESHOLD},
             catalogue.BUILD: {version("click-fraud-detector"): 1},

@@ -1,6 +1,7 @@
 import dataclasses
 import math
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -175,3 +176,8 @@ def test_promtool_finds_nothing_wrong_and_no_device_is_named():
     checked = subprocess.run([require("promtool"), "check", "metrics"], input=text, capture_output=True)
     assert (checked.returncode, checked.stdout + checked.stderr) == (0, b"")
     assert b"secret-device" not in text
+
+
+def test_the_docs_list_every_metric():
+    page = (Path(__file__).parents[2] / "docs/monitoring.md").read_text()
+    assert catalogue.table() in page, "paste the output of: python -m detector.monitoring.catalogue"
