@@ -14,8 +14,6 @@ from detector.clicks.text import MAX_TEXT_CHARACTERS, Problems, as_id, as_text, 
 TWO_SOURCES = "could be in either of two columns"
 
 _IDS = ("ip", "device_id", "click_id", "publisher_id", "campaign_id", "country")
-# Joined without one of its parts, such an id would lump strangers together.
-_WHOLE_OR_NOTHING = (*TIME_FIELDS, "ip", "device_id", "click_id", "cost")
 _FALSE = pl.Series([False])
 
 
@@ -77,19 +75,14 @@ class Cells:
         return picked
 
     def _joined(self, source: Source, field: str, unread: Problems) -> pl.Series:
+        """Null where any part is: an id joined without one would lump strangers together."""
         parts = [self._part(name, field, unread) for name in source]
         if len(parts) == 1:
             return parts[0]
-        texts = [as_text(part) for part in parts]
-        separator = " " if field in TIME_FIELDS else "+"
-        if field in _WHOLE_OR_NOTHING:
-            return pl.select(pl.concat_str(texts, separator=separator)).to_series()
-        joined = pl.concat_str([text.fill_null("") for text in texts], separator=separator)
-        return pl.select(joined.str.strip_chars_end(separator).replace("", None)).to_series()
+        joined = pl.concat_str(map(as_text, parts), separator=" " if field in TIME_FIELDS else "+")
+        return pl.select(joined).to_series()
 
     def _part(self, name: Column, field: str, unread: Problems) -> pl.Series:
-        if not name:
-            return nulls(self._count)
         values, flaws = self._values[name], self._flaws.get(name)
         if field in TIME_FIELDS or field == "cost":
             return values

@@ -9,7 +9,7 @@ POINT_OR_COMMA = "could have a decimal or a thousands comma"
 MAX_COST = 1e9
 """Beyond this a value is no price, and would swamp every total that it entered."""
 
-_CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|[A-Z]{3})"
+_CURRENCY = r"(?:[A-Z]{0,2}[\p{Sc}--¢]|[A-Z]{3})"
 _BY_MARK = {
     "point": (
         r"^-?(?:[0-9]*|[1-9][0-9]{0,2}(?:,[0-9]{2,3})*,[0-9]{3})(?:\.[0-9]*)?(?:[eE][+-]?[0-9]+)?$",

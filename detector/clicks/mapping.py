@@ -14,6 +14,8 @@ from detector.clicks.names import DOUBTFUL_NAMES, USUAL_NAMES, normalised
 from detector.settings.input import InputSettings
 
 IS_CLICK = "filter"
+# Where network+site has no site, the network is still the one to charge.
+_NESTING_FIELDS = ("publisher_id", "campaign_id")
 
 Column = tuple[str, ...]
 """A column's name, or the names that lead to a nested value."""
@@ -71,13 +73,16 @@ class FieldMapping:
         sources = self.possible_sources()
         paths = {_path(name) for field in fields or sources for name in sources[field]}
         paths |= set() if fields else self._paths
-        return paths | {("".join(path),) for path in paths}
+        parents = {path[:depth] for path in self._paths for depth in range(1, len(path))}
+        return (
+            paths | {("".join(path),) for path in paths}
+        ) - parents  # a key holds keys or a value, not both
 
     def _locate(self, columns: tuple[Column, ...]) -> Layout:
         fields = {}
         for field in USUAL_NAMES:
             if field in self._given:
-                ranks = _ranks(self._given[field], columns)
+                ranks = _ranks(self._given[field], columns, or_leading_parts=field in _NESTING_FIELDS)
             else:
                 ranks = [
                     [(column,) for column in columns if len(column) == 1 and normalised(column[0]) in names]
@@ -99,9 +104,7 @@ class FieldMapping:
         located = self.locate(columns).fields
         found = f"(found: {listed(columns)})"
         for field, sources in self._asked.items():
-            if not any(
-                all(columns_named(name, columns) for name in parts) for parts in _split(sources, columns)
-            ):
+            if not _ranks(sources, columns):
                 return f"no column matches --map {field}={sources} {found}"
         for needed in [("ip", "device_id")] if timed else [("timestamp",), ("ip", "device_id")]:
             if not any(field in located for field in needed):
@@ -123,8 +126,7 @@ class FieldMapping:
     def _preset_hint(self, columns: tuple[Column, ...]) -> str | None:
         for name, preset in _presets().items() if not self._given else ():
             telling = [preset["map"][field] for field in ("timestamp", "ip", "device_id", "publisher_id")]
-            alternatives = [_ranks(sources, columns) for sources in telling]
-            if all(any(all(rank[0]) for rank in ranks) for ranks in alternatives):
+            if all(_ranks(sources, columns) for sources in telling):
                 return f"--preset {name}"
         return None
 
@@ -147,7 +149,7 @@ def possible_sources(settings: InputSettings) -> dict[str, list[str]]:
 
 def spelt(source: Source) -> str:
     """A source as `--map` takes it."""
-    return "+".join(".".join(column) for column in source if column)
+    return "+".join(".".join(column) for column in source)
 
 
 def event_columns(events: Iterable[bytes]) -> tuple[Column, ...]:
@@ -194,14 +196,14 @@ def columns_named(name: str, columns: tuple[Column, ...]) -> list[Column]:
     return sorted(alike, key=lambda column: (".".join(column) != name, column))
 
 
-def _ranks(sources: str, columns: tuple[Column, ...]) -> Ranks:
-    """A part that no column holds is the column `()`, which is empty in every record."""
-    return [
-        [source]
-        for parts in _split(sources, columns)
-        for source in product(*(columns_named(name, columns)[:4] or [()] for name in parts))
-        if any(source)
-    ]
+def _ranks(sources: str, columns: tuple[Column, ...], *, or_leading_parts: bool = False) -> Ranks:
+    choices = _split(sources, columns)
+    if or_leading_parts:
+        choices += [parts[:count] for parts in choices for count in range(len(parts) - 1, 0, -1)]
+    found = (
+        source for parts in choices for source in product(*(columns_named(n, columns)[:4] for n in parts))
+    )
+    return [[source] for source in dict.fromkeys(found)]
 
 
 def _pattern(values: list[str]) -> str:

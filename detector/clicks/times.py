@@ -158,7 +158,8 @@ def _from_spelling(column: pl.Series, pattern: str) -> Times:
         pl.col("day").str.zfill(2),
         pl.when(half.is_null())
         .then(hour)
-        .otherwise(hour % 12 + 12 * (half == "pm"))
+        .when(hour <= 12)
+        .then(hour % 12 + 12 * (half == "pm"))
         .cast(pl.String)
         .str.zfill(2),
         "minute",

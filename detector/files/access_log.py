@@ -16,7 +16,7 @@ from detector.files.records import Records
 _QUOTED = r'(?:[^"\\]|\\.)*'
 # A virtual host may come first, and anything at all after the user agent.
 _LINE = (
-    r"^\s*(?:\S+:[0-9]+ )?(?P<ip>\S+) \S+ (?P<remote_user>[^\[]*) \[(?P<timestamp>[^\]]*)\] "
+    r"^\s*(?:[\w.-]+:[0-9]+ )?(?P<ip>\S+) \S+ (?P<remote_user>[^\[]*) \[(?P<timestamp>[^\]]*)\] "
     rf'"(?P<request>{_QUOTED})" (?P<status>\S+) (?P<bytes>\S+)'
     rf'(?: "(?P<referrer>{_QUOTED})" "(?P<user_agent>{_QUOTED})"(?: (?P<extra>.*\S))?| (?P<other>[^"]*))?\s*$'
 )
@@ -28,7 +28,7 @@ def read_access_log(text: TextFile, names: Iterable[str], limit: int) -> Iterato
     for block, starts, lengths, lines in text.lines(limit):
         if not len(lines):
             continue
-        every_line = pl.Series(block.decode(errors="replace").split("\n"))
+        every_line = pl.Series(block.decode(errors="backslashreplace").split("\n"))
         first_line = lines[0] - block[: starts[0]].count(b"\n")
         table = _columns(every_line.gather(lines - first_line), parameters)
         faults = dict.fromkeys(table["timestamp"].is_null().arg_true(), "not a line of an access log")

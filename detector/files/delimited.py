@@ -17,9 +17,9 @@ from detector.clicks.text import Problems, too_large
 from detector.files import delimited_rows as rows_of
 from detector.files.lines import TextFile
 from detector.files.records import Records
-from detector.settings.input import InputSettings
 
 _MOST_TITLE_LINES = 50
+_NOT_UTF_8 = "bytes that are not UTF-8 are spelt out from here on. If they are text, set input.encoding."
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +56,7 @@ def _sniffed(line: str) -> str:
 
 
 def _header(number: int, line: str, delimiter: str) -> Header:
-    cells = [cell.strip() for cell in _cells(line, delimiter)]
+    cells = [cell.strip() for cell in _cells(line[: csv.field_size_limit()], delimiter)]
     names: dict[str, None] = {}
     for index, cell in enumerate(cells, 1):
         name = cell or f"column_{index}"
@@ -71,14 +71,20 @@ def _cells(row: str, delimiter: str) -> list[str]:
     return next(csv.reader([row], delimiter=delimiter, skipinitialspace=delimiter != " "), [])
 
 
-def read_delimited(text: TextFile, header: Header, settings: InputSettings) -> Iterator[Records]:
-    limit, delimiter = settings.max_record_bytes, ord(header.delimiter)
+def read_delimited(text: TextFile, header: Header, limit: int, notes: list[str]) -> Iterator[Records]:
+    delimiter = ord(header.delimiter)
     line, rest = 1, b""
     for block in chain(text.whole_lines(limit), [b""]):
         final = not block
         while block and line <= header.line:
             block, line = block[block.index(b"\n") + 1 :], line + 1
         block = rest + block
+        try:
+            block.isascii() or block.decode()
+        except UnicodeDecodeError as error:
+            if not any(_NOT_UTF_8 in note for note in notes):
+                notes.append(f"{text.file.name}, line {line + block.count(10, 0, error.start)}: {_NOT_UTF_8}")
+            block = block.decode(errors="backslashreplace").encode()
         data = np.frombuffer(block, np.uint8)
         marked = np.empty(len(data), np.bool_)
         rows = np.empty((rows_of.mark(data, delimiter, marked), 3), np.int64)
@@ -124,7 +130,6 @@ def _parse(
         skip_lines=0 if intact else 1,
         separator=header.delimiter,
         schema=dict.fromkeys(header.names, pl.String),
-        encoding="utf8-lossy",
     )
     return table, faults
 
@@ -134,7 +139,7 @@ def _regular_cells(row: bytes, state: int, header: Header, limit: int) -> list[s
         raise ValueError(too_large(limit))
     if state == rows_of.OPEN_QUOTE:
         raise ValueError("a quote is opened and not closed")
-    cells = _cells(row.decode(errors="replace").rstrip("\r\n").replace("\r", " "), header.delimiter)
+    cells = _cells(row.decode().rstrip("\r\n").replace("\r", " "), header.delimiter)
     width = len(header.names)
     if len(cells) < header.needed or any(cell.strip() for cell in cells[width:]):
         raise ValueError(f"wrong number of values: {len(cells)} where the header has {header.needed}")

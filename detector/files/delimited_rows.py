@@ -35,23 +35,25 @@ def split_rows(
     """Fill `rows` with each one's end, number of lines and state, and return how many there are.
 
     `marks` are the places of all delimiters, quotes and line feeds, the last of which ends `text`. A row runs
-    over several lines only if that makes it whole, so an unclosed quote costs one line. Unless `final`, a
-    row that is still open at the end is left for the next call.
+    over several lines only if that makes it whole and they are not each a row already, so a stray quote
+    costs one line. Unless `final`, a row that is still open at the end is left for the next call.
     """
     count, start, index = 0, 0, 0
     while index < len(marks):
         fields, lines, state = 1, 0, REGULAR
         field_start, quoted, first_feed = start, False, -1
+        on_line, rowlike_lines = 1, 0
         while index < len(marks):
             at = marks[index]
             byte = text[at]
             index += 1
             if byte == 10:
-                lines += 1
+                lines, rowlike_lines, on_line = lines + 1, rowlike_lines + (on_line == width), 1
                 first_feed = index if first_feed < 0 else first_feed
                 if not quoted or at - start > limit or fields > width:
                     break
             elif byte != 34:
+                on_line += 1
                 if not quoted:
                     fields, field_start = fields + 1, at + 1
             elif not quoted:
@@ -70,7 +72,7 @@ def split_rows(
         end = marks[index - 1] + 1
         if quoted and not final and index == len(marks) and end - start <= limit and fields <= width:
             break
-        if quoted or state == OPEN_QUOTE or (lines > 1 and fields != width):
+        if quoted or state == OPEN_QUOTE or (lines > 1 and (fields != width or rowlike_lines == lines)):
             index, lines, state = first_feed, 1, OPEN_QUOTE
             end = marks[index - 1] + 1
         at = start

@@ -32,6 +32,7 @@ class Format:
     columns: tuple[Column, ...] | None = None
     """Where they are known before any record is read."""
     notes: list[str] = field(default_factory=list)
+    """Reading may add to them."""
 
     @property
     def is_json(self) -> bool:
@@ -49,10 +50,10 @@ def find_format(
         if head.startswith(magic):
             raise UsageError(f"{file.name}: this is {what}")
 
-    encoding = settings.encoding or guess_encoding(head, ["utf_8", "utf_16", "utf_16_le", "cp1252"])
+    encoding = settings.encoding or guess_encoding(head)
     text = TextFile(file, head, encoding)
     lines = [line.strip() for line in text.first_lines if line.strip()]
-    if not lines and len(head) < HEAD_BYTES:
+    if not lines and not head.strip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n") and len(head) < HEAD_BYTES:
         return Format("empty", lambda: iter(()), notes=[f"{file.name} is empty."])
     name, limit, notes = settings.format or _text_format(lines), settings.max_record_bytes, []
     if encoding == "cp1252" and not settings.encoding:
@@ -68,7 +69,7 @@ def find_format(
         if any(line.strip() for line in text.first_lines[: header.line - 1]):
             notes.append(f"{file.name}: the lines above the header, on line {header.line}, were passed over.")
         columns = tuple((column,) for column in header.names)
-        return Format(name, partial(read_delimited, text, header, settings), columns, notes)
+        return Format(name, partial(read_delimited, text, header, limit, notes), columns, notes)
     if name == "access-log":
         return Format(name, partial(read_access_log, text, [*keep, *mapping.names], limit))
     read = read_json_lines if name == "jsonl" else read_json_array

@@ -28,7 +28,7 @@ def read_json_array(text: TextFile, reader: JsonRecords, limit: int) -> Iterator
         count = _split_items(data, line, items)
         open_at, line = int(items[0, count]), int(items[2, count])
         rest = data[open_at:].tobytes()
-        if len(rest) > limit or (not block and b"}" in rest and rest.count(b"{") > 8):
+        if len(rest) > limit or (not block and rest.rstrip()[-1:] in (b"]", b"}") and rest.count(b"{") > 1):
             raise UsageError(
                 f"{text.file.name}, line {line}: the record that starts here does not end within "
                 f"{min(len(rest), limit)} bytes. Is this an array of clicks, with its braces matched?"

@@ -2,7 +2,9 @@
 
 import codecs
 import io
+import re
 from collections.abc import Callable, Iterator
+from itertools import islice
 
 import charset_normalizer
 import numpy as np
@@ -11,31 +13,38 @@ from numpy.typing import NDArray
 from detector.files.opening import InputFile
 
 BLOCK_BYTES = 2**23
-HEAD_BYTES = 2**16
+HEAD_BYTES = 2**22
+
+_SAMPLE_BYTES = 2**16
 
 
-def guess_encoding(head: bytes, candidates: list[str]) -> str:
-    sample = head[: head.rfind(b"\n") & ~1] if len(head) == HEAD_BYTES and b"\0" in head else head
-    sample = sample[: sample.rfind(b"\n")] if len(sample) == HEAD_BYTES and b"\0" not in head else sample
-    best = charset_normalizer.from_bytes(sample, cp_isolation=candidates, threshold=1.0).best()
-    return codecs.lookup(best.encoding).name if best else "utf-8"
+def guess_encoding(head: bytes) -> str:
+    """From the lines where ASCII first ends. Wider guesses go wrong on text that is nearly all ids."""
+    start = head.rfind(b"\n", 0, int((np.frombuffer(head + b"\0", np.uint8) > 127).argmax())) + 1
+    sample = head[start : start + _SAMPLE_BYTES]
+    sample = sample.rpartition(b"\n")[0] or sample
+    likely = ["utf_8", "utf_16", "cp1252"]
+    fits = charset_normalizer.from_bytes(sample + b" " * (len(sample) % 2), cp_isolation=likely, threshold=99)
+    return min((fit.encoding for fit in fits), key=likely.index, default="utf_8")
 
 
 class TextFile:
+    """Bytes that do not fit the encoding are spelt out, as in \\xe9, so that different ids stay different."""
+
     def __init__(self, file: InputFile, head: bytes, encoding: str) -> None:
         self.file = file
         self._encoding = encoding
-        text = head.decode(encoding, errors="replace").lstrip("\ufeff")
-        self.first_lines = [line.rstrip("\n") for line in io.StringIO(text, newline=None)][:200]
+        text = head[: 4 * _SAMPLE_BYTES].decode(encoding, "backslashreplace").lstrip("\ufeff")
+        self.first_lines = [line.rstrip("\n") for line in islice(io.StringIO(text, newline=None), 200)]
         # Other encodings, and lines that end in a bare carriage return, take a slower way.
-        self._as_it_is = encoding == "utf-8" and text.count("\r") <= 2 * text.count("\n")
+        self._as_it_is = codecs.lookup(encoding).name == "utf-8" and not re.match(r"[^\r\n]*\r+[^\r\n]", text)
 
     def blocks(self) -> Iterator[bytes]:
         """Cut anywhere. The last ends with a line feed."""
         with self.file.open() as content:
             read: Callable[[int], bytes] = content.read
             if not self._as_it_is:
-                text = io.TextIOWrapper(content, self._encoding, errors="replace")
+                text = io.TextIOWrapper(content, self._encoding, "backslashreplace")
                 read = lambda size: text.read(size).encode()  # noqa: E731
             block = read(BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
             while block:

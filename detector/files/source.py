@@ -30,6 +30,7 @@ from detector.settings.input import InputSettings
 Result = TypeVar("Result")
 
 _MOST_COLUMNS_NOTED = 10_000
+_MOST_FILE_NOTES = 10
 # Doubts that the rest of the input may settle: the setting, and its two values.
 _CHOICES = {
     DAY_OR_MONTH: ("date_order", "day-first", "month-first"),
@@ -54,7 +55,7 @@ class ClickSource:
             find_format(file, settings, self._reader.mapping, self._keep) for file in self._files
         ]
         self._remarks = Remarks(time_format_given=False)
-        self._notes = [note for format in self._formats for note in format.notes]
+        self._settled: list[str] = []
         self._columns: dict[Column, None] = {}
         self._rows_read = self._rows_sorted = 0
         self.in_input_order = True
@@ -81,7 +82,9 @@ class ClickSource:
         """Sentences for the summary. They quote the input, so show them as plain text."""
         order = None if self.in_input_order else "The input was not in time order, so it was sorted first."
         advice = self._reader.mapping.advice(tuple(self._columns))
-        return [note for note in (*self._notes, order, *self._remarks.notes(), advice) if note]
+        on_files = [note for format in self._formats for note in format.notes]
+        notes = (*on_files[:_MOST_FILE_NOTES], *self._settled, order, *self._remarks.notes(), advice)
+        return [note for note in notes if note]
 
     @property
     def progress(self) -> float:
@@ -176,7 +179,7 @@ class ClickSource:
                 if sound[0] != sound[1]:
                     best = int(np.argmax(sound))
                     self._settings, self._reader = options[best], readers[best]
-                    self._notes.append(f"Read with input.{setting} = {values[best]}, as other values show.")
+                    self._settled.append(f"Read with input.{setting} = {values[best]}, as other values show.")
                     return True
         return False
 

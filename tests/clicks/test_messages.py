@@ -1,0 +1,165 @@
+import json
+
+import msgspec
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from detector.clicks import json_records
+from detector.clicks.batch import SCHEMA
+from detector.clicks.messages import MessageDecoder
+from detector.settings.input import InputSettings
+from tests.clicks.reading import CLICK, NOON, decode, events, read_one, spans
+
+START = b'{"ts":1798891200,"ip":"a"'
+REJECTED = [
+    (None, "no value"),
+    (b"", "empty value"),
+    (b" \r\n", "empty value"),
+    (b"\xff\xfe\x00garbage", "not a JSON object"),
+    (b"[1,2]", "not a JSON object"),
+    (b"null", "not a JSON object"),
+    (START, "not valid JSON"),
+    (START + b",}", "not valid JSON"),
+    (START + b"}," + START + b"}", "not valid JSON"),
+    (START + b"}\n" + START + b"}", "not valid JSON"),
+    (START + b',"x":[{}', "not valid JSON"),
+    (b"{}]}", "not valid JSON"),
+    (START + b',"x":"}', "not valid JSON"),
+    (START + b',"x":"\xff"}', "not valid UTF-8"),
+    (START + b',"x":"\\ud800"}', "not valid UTF-8"),
+    (START + b',"x":' + b"[" * 64 + b"]" * 64 + b"}", "nested too deeply"),
+    (START + b',"x":' + b"[" * 100_000 + b"]" * 100_000 + b"}", "nested too deeply"),
+    (START + b',"x":"' + b"x" * 2**20 + b'"}', "too large"),
+    (b"{}", "no timestamp"),
+    (b'{"ts":"soon","ip":"a"}', "timestamp is not a time"),
+    (b'{"ts":{"$date":1},"ip":"a"}', "timestamp is not a time"),
+    (b'{"ts":true,"ip":"a"}', "timestamp is not a time"),
+    (b'{"ts":1798891200,"ip":{"v4":"a"}}', "no ip or device_id"),
+    (b'{"ts":1798891200,"ip":" ","device_id":false}', "no ip or device_id"),
+    (b'{"ts":1798891200,"time":1798891201,"ip":"a"}', "timestamp could be in either of two columns"),
+    (b"\0\0\0\0\x01\x02a", "not JSON: it may be Avro"),
+]
+READABLE = [
+    START + b"}",
+    b"\xef\xbb\xbf" + START + b"}\n",
+    b'{\r\n  "ts" : 1798891200,\r\n  "ip"\t:\n "a"\r\n}',
+    b'{"\\u0074s":1798891200,"I P":" a\\n"}',
+    b"\0\0\0\0\x07" + START + b"}",
+    START + b',"ip":"b"}',
+    START + b',"cost":NaN,"x":-Infinity}',
+    START + b',"x":[1e999],"y":' + b"9" * 60 + b"}",
+    START + b',"campaign":{"id":3},"country":["x"]}',
+    START + b',"x":"\\ud83d\\ude00 \xc3\xa9"}',
+    START + b',"x":' + b"[" * 63 + b"]" * 63 + b',"y":[' + b"{}," * 99 + b"{}]}",
+    START + b',"x":{"ip":"inner","ts":1}}',
+]
+
+
+@pytest.mark.parametrize(("value", "cause"), REJECTED, ids=range(len(REJECTED)))
+def test_a_bad_value_is_rejected_and_its_neighbours_are_read(value, cause):
+    frame = decode([CLICK, value, {**CLICK, "ip": "last"}]).frame
+    assert frame["rejection"][1].startswith(cause)
+    assert frame.filter(pl.col("rejection").is_null())["ip"].to_list() == ["10.0.0.1", "last"]
+
+
+@pytest.mark.parametrize("value", READABLE, ids=range(len(READABLE)))
+def test_an_odd_value_is_read_and_kept_as_one_line_of_strict_json(value):
+    batch = decode([value])
+    assert batch.frame.select("timestamp", "ip", "rejection").rows() == [(NOON, "a", None)]
+    [event] = batch.events(np.array([0]))
+    assert b"\n" not in event
+    assert msgspec.json.decode(event, type=dict[str, msgspec.Raw])["ts"]
+
+
+def test_broken_values_that_would_cancel_out_do_not_shift_rows():
+    values = [START + b"}," + START + b"}", START + b',"x":[{}', b"{}]}", CLICK]
+    assert decode(values).frame["rejection"].is_null().to_list() == [False, False, False, True]
+
+
+@st.composite
+def damaged(draw):
+    value = bytearray(draw(st.sampled_from(READABLE[:10])))
+    for _ in range(draw(st.integers(1, 2))):
+        at = draw(st.integers(0, len(value) - 1))
+        value[at : at + draw(st.integers(0, 2))] = draw(
+            st.sampled_from(b'"\\{}[]:,0.eE- \t\0\xc3')
+        ).to_bytes()
+    return bytes(value)
+
+
+OPTIONAL = st.dictionaries(
+    st.sampled_from(
+        ["user_id", "Device ID", "deviceId", "site", "publisher", "cost", "imp_ts", "ua", "time"]
+    ),
+    st.sampled_from([None, "", " x ", 7, "7.0", 1.5, True, [], {"ip": 1}, "1,250", "01/02/2027 10:00:00"]),
+)
+VALUES = st.one_of(
+    st.sampled_from([value for value, _ in REJECTED if len(value or b"") < 1000] + READABLE),
+    OPTIONAL.map(lambda extra: CLICK | extra),
+    damaged(),
+)
+
+
+@settings(max_examples=100)
+@given(st.lists(VALUES, min_size=2, max_size=12))
+def test_no_record_depends_on_its_neighbours(values):
+    together = decode(values)
+    alone = [decode([value]) for value in values]
+    assert together.frame.rows() == [batch.frame.row(0) for batch in alone]
+    for row in together.frame["rejection"].is_null().arg_true():
+        assert together.events(np.array([row])) == alone[row].events(np.array([0]))
+
+
+def test_a_key_may_first_appear_in_any_chunk(monkeypatch):
+    monkeypatch.setattr(json_records, "_CHUNK_BYTES", 500)
+    values = [CLICK] * 50 + [{**CLICK, "Site ID": 4, "a": {"b": 1}}, b"{,}", {**CLICK, "a": {"B": 2}}]
+    frame = decode(values, map={"campaign_id": "a.b"}).frame
+    assert frame["publisher_id"].to_list() == [None] * 50 + ["4", None, None]
+    assert frame["campaign_id"].to_list() == [None] * 50 + ["1", None, "2"]
+
+
+def test_endless_spellings_of_a_name_are_all_read():
+    values = [{"ts": 1, "i" + "_" * count + "p": count} for count in range(300)]
+    assert decode(values).frame["ip"].to_list() == [str(count) for count in range(300)]
+
+
+def test_events_are_the_bytes_that_were_sent():
+    value = b'{"ts": 1.50, "ip":"a", "id":12345678901234567890, "more":{"a":[1,null]}}'
+    assert decode([CLICK, value]).events(np.array([1])) == [value]
+
+
+def test_a_batch_outlives_its_buffer():
+    buffer, starts, lengths = spans([CLICK])
+    buffer = buffer.copy()
+    batch = MessageDecoder(InputSettings()).decode(buffer, starts, lengths, np.array([0]))
+    buffer[:] = 0
+    assert events(batch) == [CLICK]
+
+
+def test_the_record_time_serves_only_where_none_was_sent():
+    frame = decode(
+        [{"ip": "a"}, {"ip": "a", "ts": ""}, CLICK, {"ip": "a", "ts": "?"}], record_time_ms=5
+    ).frame
+    assert frame["timestamp"].to_list() == [5000, 5000, NOON, None]
+
+
+def test_no_values_give_an_empty_batch():
+    assert decode([]).frame.drop("unread").schema == SCHEMA
+    assert decode([None]).frame.drop("unread").schema == SCHEMA
+
+
+def test_huge_fields_are_bounded():
+    click = read_one({**CLICK, "device_id": "d" * 1025, "user_agent": "u" * 100_000})
+    assert (click["device_id"], len(click["user_agent"])) == (None, 4096)
+    assert click["unread"].startswith("device_id is too long")
+
+
+def test_a_wrong_mapping_is_diagnosed():
+    decoder = MessageDecoder(InputSettings())
+    assert decoder.diagnosis(*spans([CLICK])) is None
+    assert decoder.diagnosis(*spans([b"?", json.dumps({"at": 1, "who": {"ip": "a"}}).encode()])) == (
+        "no column holds `ip` or `device_id` (found: at, who.ip). Try --map ip=who.ip"
+    )
