@@ -10,7 +10,7 @@ from detector.simulation.chance import Floats, Indexes, Keys, below, unit
 from detector.simulation.kinds import Echo, Episode, Kind, Role, Source, kind
 from detector.simulation.people import PHONES, Span, country_of, devices, with_new_id
 from detector.simulation.software import CRAWLERS
-from detector.simulation.world import OPEN, Records, draft
+from detector.simulation.world import Records, draft
 
 KINDS: dict[str, Kind] = {}
 _attack = partial(kind, KINDS, Role.ATTACK, minutes=(30, 120), episodes=2)
@@ -249,7 +249,9 @@ def human_botnet(episode: Episode) -> Source:
 
 @_close_call(_SMALL, least_rate=0.1)
 def spread_farm(episode: Episode) -> Source:
-    return _farm(episode, np.array([OPEN]), episode.home_of(episode.publishers(1, 1)))
+    """A farm that favours no publisher: each gets clicks roughly in proportion to its size."""
+    rank = np.geomspace(2, episode.world.market.publishers + 1, 2000).astype(np.int64) - 2
+    return _farm(episode, rank, episode.home_of(episode.publishers(1, 1)))
 
 
 @_close_call((0.004, 0.015), least_rate=0.12)

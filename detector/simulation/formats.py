@@ -7,8 +7,9 @@ from typing import IO, Literal
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from detector.clicks.batch import FIELDS, TIME_FIELDS, ClickBatch
+from detector.clicks.batch import TIME_FIELDS, ClickBatch
 from detector.errors import UsageError
+from detector.simulation.render import COLUMNS
 
 Format = Literal["csv", "jsonl", "parquet"]
 Times = Literal["iso", "epoch"]
@@ -21,6 +22,7 @@ _ENDINGS: dict[str, Format] = {
     ".ndjson": "jsonl",
     ".parquet": "parquet",
 }
+_NO_CLICKS = pl.DataFrame(schema=COLUMNS)
 _AS_DATETIMES = pl.col(TIME_FIELDS).cast(pl.Datetime("us", "UTC"))
 
 
@@ -56,20 +58,24 @@ def write_stream(
     frames: Iterable[pl.DataFrame], file: IO[bytes], form: Format, times: Times | None = None
 ) -> None:
     """Unless `times` says otherwise, CSV gets ISO times, JSON epoch milliseconds and Parquet its own type."""
-    empty = pl.DataFrame(schema={**FIELDS, "label": pl.String})
     if form == "parquet":
-
-        def typed(frame: pl.DataFrame) -> pl.DataFrame:
-            return with_times(frame, times) if times else frame.with_columns(_AS_DATETIMES)
-
-        source = register_io_source(lambda *_: map(typed, frames), schema=typed(empty).schema)
-        source.sink_parquet(file)
+        _write_parquet(frames, file, times)
         return
     if form == "csv":
-        file.write(empty.write_csv().encode())
+        file.write(_NO_CLICKS.write_csv().encode())
     for frame in frames:
         if form == "csv":
             file.write(with_times(frame, times or "iso").write_csv(include_header=False).encode())
         else:
             file.write(with_times(frame, times or "epoch").write_ndjson().encode())
         file.flush()
+
+
+def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes], times: Times | None) -> None:
+    def typed(frame: pl.DataFrame) -> pl.DataFrame:
+        return with_times(frame, times) if times else frame.with_columns(_AS_DATETIMES)
+
+    try:
+        register_io_source(lambda *_: map(typed, frames), schema=typed(_NO_CLICKS).schema).sink_parquet(file)
+    except pl.exceptions.ComputeError as error:  # how Polars reports a failed write
+        raise OSError(str(error).rpartition("IO error: ")[2]) from None

@@ -13,6 +13,8 @@ from detector.simulation.people import COUNTRIES, IOS, country_of, platform_of
 from detector.simulation.software import USER_AGENTS, agent_for
 from detector.simulation.world import OPEN, OWN_ID, Records
 
+COLUMNS = pl.Schema({**FIELDS, "label": pl.String})
+
 # By id style. The last is what a faulty SDK sends from every phone: it looks like any other id.
 _PLACEHOLDERS = pl.Series(
     [None, None, "00000000-0000-0000-0000-000000000000", "unknown", "9774d56d-682e-449c-8f1b-5d0c3e7a21b4"]
@@ -58,7 +60,7 @@ class Renderer:
             "cost": self._market.cost_of(records["click"], device, publisher, campaign),
             "label": self._labels.gather(records["label"].copy()),
         }
-        return pl.DataFrame(columns, schema={**FIELDS, "label": pl.String})
+        return pl.DataFrame(columns, schema=COLUMNS)
 
     def _addresses(self, high: Keys, low: Keys) -> pl.Series:
         ipv6 = high != 0
