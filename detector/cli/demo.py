@@ -1,5 +1,6 @@
 """`detector demo`: simulated traffic through the real engine."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -34,7 +35,7 @@ def demo(
     console = console_beside(targets)
     findings = Findings(settings)
     inputs = [config, settings.rules.lists, settings.training.known_good]
-    with open_outputs(targets, inputs) as files, compile_notice(console.print):
+    with open_outputs(targets, inputs) as files, compile_notice(partial(console.print, soft_wrap=True)):
         grade = play(console, new_engine(settings), findings, seed, seconds)
         origin = Origin(
             "Simulated traffic", notes=[f"Made by `detector demo --seed {seed}`. No click is real."]

@@ -28,7 +28,7 @@ _BAR = 20
 
 def play(console: Console, engine: Engine, findings: Findings, seed: int, seconds: float) -> Grade:
     """In a terminal, draw a live view for `seconds`. Elsewhere, print each incident as it opens."""
-    console.print(f"{HOURS} simulated hours of honest crowds, bots and click farms, none of it labelled.\n")
+    console.print(f"{HOURS} simulated hours of crowds, bots and click farms. The detector sees no labels.\n")
     clicks = pl.concat(simulate(seed=seed, hours=HOURS))
     labels = clicks.drop_in_place("label")
     start_us = clicks["timestamp"][0] // HOUR_US * HOUR_US
@@ -45,7 +45,7 @@ def play(console: Console, engine: Engine, findings: Findings, seed: int, second
                 live.update(view.draw(engine.status()), refresh=True)
                 continue
             for case in (case for case in cases if case.status == "opened"):
-                console.print(f"{case.start[11:19]}  {short(case.culprit)}: {case.text}", soft_wrap=True)
+                console.print(f"{case.end[11:19]}  {short(case.culprit)}: {case.text}", soft_wrap=True)
     recorder.add_incidents(engine.close_incidents())
     return grade(
         labels,

@@ -74,7 +74,7 @@ def _open(option: str, path: Path, drafts: dict[Path, Path], stack: ExitStack) -
     drafts[draft] = final
     with suppress(FileNotFoundError):
         shutil.copymode(final, draft)
-    if path.suffix == ".gz":
+    if path.suffix.lower() == ".gz":
         return cast(BinaryIO, stack.enter_context(gzip.GzipFile(path.name, "wb", 3, file)))
     return file
 
