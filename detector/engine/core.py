@@ -43,9 +43,16 @@ class Engine:
     @property
     def fingerprint(self) -> str:
         """Equal for two engines if one can carry on from the other's state."""
-        shaping = {"forest": True, "training": True, "state": True, "rules": {"enabled", "repeat_seconds"}}
-        settings = self.settings.model_dump_json(include=shaping, exclude_defaults=True)  # type: ignore[arg-type]
-        return hashlib.sha256(f"{STATE_VERSION} {settings}".encode()).hexdigest()[:16]
+        # What only changes later verdicts, like a rule's limit or freezing, leaves the state good.
+        settings, forest = self.settings, self.settings.forest
+        shape = (
+            (settings.state.memory_mb, settings.state.placeholder_ids),
+            (settings.rules.enabled, settings.rules.repeat_seconds),
+            (settings.training.window_rows, settings.training.window_seconds),
+            (forest.enabled, forest.trees, forest.subsample_size, forest.seed),
+            (forest.sensitivity, forest.threshold, forest.fixed_score),
+        )
+        return hashlib.sha256(f"{STATE_VERSION} {shape}".encode()).hexdigest()[:16]
 
     def process(self, frame: pl.DataFrame) -> Verdicts:
         """Judge clicks in the order given. The frame has the columns of `clicks.batch.SCHEMA`."""

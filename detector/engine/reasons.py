@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detector.engine.learner import Stretch
-from detector.engine.model import Floats
+from detector.engine.model import MAX_UNITS, Floats
 from detector.engine.verdicts import THRESHOLD, Reason
 from detector.features.columns import AGENT, Columns
+from detector.features.device import COMPANY
+from detector.features.device import FEATURES as DEVICE_FEATURES
 from detector.features.evidence import OBSERVED, STRENGTH, TYPICAL, USUAL, Evidence, Signal
 from detector.features.ip import address_names
 from detector.features.views import VIEWS
@@ -21,6 +23,7 @@ ENTITIES = ("device", "address", "subnet", "campaign", "publisher", "click")
 
 _LEAST_UNITS = 1.0
 _MOST_PER_VIEW = 3
+_SUPPORTING_SCORE = 0.3
 
 Entities = tuple[str | None, ...]
 
@@ -83,24 +86,32 @@ def rule_charges(breaches: list[Breach], rows: NDArray[np.int64]) -> list[Charge
 def forest_charges(
     stretch: Stretch, evidence: tuple[Evidence, ...], scores: Floats, rows: NDArray[np.int64]
 ) -> list[Charge]:
-    """The features that carry each view's finding."""
+    """The features that carry the finding of each view that made a flag, and strong ones of the others."""
     charges = []
-    judged = (rows >= stretch.start) & (rows < stretch.stop)
+    first, last = np.searchsorted(rows, (stretch.start, stretch.stop))
+    flag_scores = scores[:, rows[first:last]]
+    suspicious = flag_scores.max(axis=0, initial=0) >= THRESHOLD
     for features, view, (notes, _), view_scores in zip(
-        VIEWS, stretch.model.views, evidence, scores, strict=True
+        VIEWS, stretch.model.views, evidence, flag_scores, strict=True
     ):
-        if not len(flags := np.flatnonzero(judged & (view_scores[rows] >= THRESHOLD))):
+        if not len(flags := np.flatnonzero(suspicious & (view_scores >= _SUPPORTING_SCORE))):
             continue
+        decisive = view_scores[flags] >= THRESHOLD
+        flags += first
         noted = notes[:, :, rows[flags]]
         units = (noted[STRENGTH] - view.scale.harmless[:, None]) / view.scale.unit[:, None]
         ordered = np.sort(units, axis=0)
-        telling = units >= np.maximum(ordered[-_MOST_PER_VIEW], np.minimum(_LEAST_UNITS, ordered[-1]))
+        least = np.maximum(ordered[-_MOST_PER_VIEW], np.minimum(_LEAST_UNITS, ordered[-1]))
+        telling = units >= np.where(decisive, least, np.maximum(ordered[-1], _LEAST_UNITS))
+        ranks = np.where(decisive, units + MAX_UNITS, units)
+        if features is DEVICE_FEATURES:
+            ranks[COMPANY] = 0  # it only points to the audience's own reason
         for number in np.flatnonzero(telling.any(axis=1)):
             at = np.flatnonzero(telling[number])
             typical = noted[TYPICAL, number, at]
             typical[typical == USUAL] = np.round(view.scale.typical[number])
             charges.append(
-                Charge(features[number], flags[at], units[number, at], noted[OBSERVED, number, at], typical)
+                Charge(features[number], flags[at], ranks[number, at], noted[OBSERVED, number, at], typical)
             )
     return charges
 

@@ -33,6 +33,7 @@ CLICK = record(
     returning="?",  # the device was first seen some time ago
     new_visit="?",
     gap="f4",  # since its last click
+    roaming="f4",  # from 0 on a few publishers to 1 on as many as a crowd would be
     hour_clicks="f4",
     visits="f4",
     # from the address's past

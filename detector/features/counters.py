@@ -70,7 +70,8 @@ def extend_streak(streak: Any, octaves: float, blur: float) -> None:
     """
     distance = abs(octaves - streak.centre) + blur
     if streak.length > 0:
-        weight = 2.3 if distance < 0.05 else 1.4 if distance < 0.17 else 0.4 if distance < 0.4 else -0.9
+        weight = 2.3 if distance < 0.06 else 1.4 if distance < 0.17 else 0.5 if distance < 0.4 else -0.8
+        weight += 1.2 * (distance < 0.02)
         streak.evidence = min(
             _MOST_EVIDENCE, max(0.0, streak.evidence + (weight if distance < 0.9 else -2.5))
         )

@@ -16,8 +16,8 @@ from detector.features.table import Slots, row_of
 from detector.features.targets import DELAY, Target, TargetBatch
 
 _PER_OCTAVE = 4
-_SHORTEST_OCTAVE = -3
-_BINS = 20 * _PER_OCTAVE  # from 1/8 s to 36 h
+_SHORTEST_OCTAVE = -2
+_BINS = 20 * _PER_OCTAVE  # from 1/4 s to 73 h
 _EDGE = 2  # spare bins at each end, so that a click's neighbourhood is always in range
 _LONGEST = 30 * DAY  # anything longer is a placeholder date
 _RECENT_MINUTES = 30.0
@@ -53,9 +53,9 @@ def _measure(impressions_us: Keys, clicks: Rows) -> None:
         if step == 0 and click.timestamp_us % 1_000_000 == 0 and impressions_us[i] % 1_000_000 == 0:
             step = 1.0
         click.delay_resolution = step
-        click.timed = -step <= delay < _LONGEST and step <= 1
+        click.timed = abs(delay) < _LONGEST and step <= 1
         # Whole seconds would look like a timer's, so they are spread over what they could have been.
-        if step > 0:
+        if step > 0 and delay >= 0:
             delay = abs(delay + step * (chance(2 * click.number) - chance(2 * click.number + 1)))
         click.delay_octaves = math.log2(max(delay, 0.01))
         click.delay_blur = 0.3 * step / max(delay, 0.01)
@@ -137,6 +137,7 @@ def _observe(
         at = int((click.delay_octaves - _SHORTEST_OCTAVE) * _PER_OCTAVE)
         at = min(_BINS - 1 - _EDGE, max(_EDGE, at))
         amount = 1.0 if click.new_visit or click.crowded else min(1.0, 2.5 / click.hour_clicks)
+        amount *= 1 - click.explained
         spread.recent[at] += amount
         spread.visits += amount
 
@@ -164,6 +165,11 @@ def _observe(
             fact.delay_ratio = min(6.0, max(0.1, (seen / usual - ordinary) / (1 - ordinary)))
             odds = max(lift, min(2 * lift, seen / usual)) / ordinary - 1
             note(
-                notes, DELAY, i, ramp(lift, 1.5, 2.5) * strength_of_odds(odds), 100 * observed, 100 * typical
+                notes,
+                DELAY,
+                i,
+                ramp(lift, 1.5, 2.5) * strength_of_odds(0.75 * odds),
+                100 * observed,
+                100 * typical,
             )
         norm.counts[at] += weights[i] / max(1.0, lift)

@@ -1,6 +1,7 @@
 """The device view: how much, how evenly and how narrowly one device clicks."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,66 +28,84 @@ from detector.features.table import Slots, Table, is_new, row_of
 
 FEATURES = (
     Feature(
-        "device_burst", "device", (), "Clicks in a minute",
+        "device_burst", "device", (), "Too many clicks from one device in a minute",
         "At least {observed:,.0f} clicks in 1 min from this device; {typical:,.0f} is typical",
         harmless=5, unit=3,
     ),
     Feature(
-        "device_rate", "device", (), "Clicks in an hour",
+        "device_rate", "device", (), "Too many clicks from one device in an hour",
         "At least {observed:,.0f} clicks in 1 h from this device; {typical:,.0f} is typical",
         harmless=8, unit=3.5,
     ),
     Feature(
-        "device_persistence", "device", (), "Clicks in a day",
+        "device_persistence", "device", (), "Too many clicks from one device in a day",
         "At least {observed:,.0f} clicks in 24 h from this device; {typical:,.0f} is typical",
         harmless=50, unit=25,
     ),
     Feature(
-        "device_visits", "device", (), "Separate visits in three hours",
+        "device_visits", "device", (), "One device keeps coming back without a break",
         "At least {observed:,.0f} separate visits in 3 h from this device; {typical:,.0f} is typical",
         harmless=8, unit=3,
     ),
     Feature(
-        "device_cadence", "device", (), "Clicks spaced as evenly as a timer's",
-        "This device made a run of {observed:,.0f} evenly spaced clicks; people's runs end after about {typical:.0f}",
-        harmless=5, unit=2.5,
+        "device_volley", "device", ("campaign_id",), "One device clicks several ads at the same instant",
+        "This device recently clicked different campaigns within a moment about {observed:,.0f} times; "
+        "a person clicks one ad at a time",
+        harmless=0.6, unit=0.27,
     ),
     Feature(
-        "device_delay", "device", ("impression_time",), "The same delay after every impression",
-        "This device waited much the same time after the impression on a run of {observed:,.0f} clicks; "
-        "people's runs end after about {typical:.0f}",
-        harmless=6, unit=3.5,
-    ),
-    Feature(
-        "device_disguise", "device", ("device_id",), "Changes of network, country or user agent",
-        "This device changed network, country or browser at least {observed:,.0f} times in 3 h; {typical:,.0f} is typical",
+        "device_disguise", "device", ("device_id",), "One device keeps changing network, country or browser",
+        "This device changed network, country or browser at least {observed:,.0f} times in 3 h; "
+        "{typical:,.0f} is typical",
         harmless=3, unit=1.7,
     ),
     Feature(
-        "device_pursuit", "device", ("publisher_id", "campaign_id"), "One campaign followed from site to site",
-        "This device followed this campaign from publisher to publisher for about {observed:.0f} clicks; "
-        "{typical:.0f} is typical",
-        harmless=1.5, unit=0.8,
-    ),
-    Feature(
-        "device_publisher", "device", ("publisher_id",), "Clicks on one publisher",
-        "At least {observed:,.0f} clicks in 3 h from this device on this publisher; {typical:,.0f} is typical",
+        "device_publisher", "device", ("publisher_id",), "One device clicks one publisher again and again",
+        "At least {observed:,.0f} clicks in 3 h from this device on this publisher; "
+        "{typical:,.0f} is typical",
         harmless=7, unit=4,
     ),
     Feature(
-        "device_campaign", "device", ("campaign_id",), "Clicks on one campaign",
+        "device_campaign", "device", ("campaign_id",), "One device clicks one campaign again and again",
         "At least {observed:,.0f} clicks in 3 h from this device on this campaign; {typical:,.0f} is typical",
-        harmless=4, unit=2.2,
+        harmless=4.5, unit=2.6,
+    ),
+    Feature(
+        "device_pursuit", "device", ("publisher_id", "campaign_id"),
+        "One device follows one campaign from publisher to publisher",
+        "This device followed this campaign from publisher to publisher for about {observed:.0f} clicks; "
+        "{typical:.0f} is typical",
+        harmless=1.4, unit=0.7,
+    ),
+    Feature(
+        "device_cadence", "device", (), "One device clicks as evenly as a timer",
+        "This device made a run of {observed:,.0f} evenly spaced clicks; "
+        "people's runs end after about {typical:.0f}",
+        harmless=3.5, unit=1.8,
+    ),
+    Feature(
+        "device_delay", "device", ("impression_time",), "One device waits the same time before every click",
+        "This device waited much the same time after the impression on a run of {observed:,.0f} clicks; "
+        "people's runs end after about {typical:.0f}",
+        harmless=5, unit=2.5,
+    ),
+    Feature(
+        "device_company", "device", (), "A busy device among a crowd of the same kind",
+        "This device is part of an odd crowd on its publisher or campaign, which alone makes fraud "
+        "about {observed:,.1f} times as likely as not",
+        harmless=0.5, unit=1,
     ),
 )  # fmt: skip
-BURST, RATE, PERSISTENCE, VISITS, CADENCE, DELAY, DISGUISE, PURSUIT, ON_PUBLISHER, ON_CAMPAIGN = range(
-    len(FEATURES)
-)
+BURST, RATE, PERSISTENCE, VISITS, VOLLEY, DISGUISE, ON_PUBLISHER, ON_CAMPAIGN = range(8)
+COUNTS = 8
+"""The features so far are counts, which a keen person or a crowd raises. The rest they can only lower."""
+PURSUIT, CADENCE, DELAY, COMPANY = range(COUNTS, len(FEATURES))
 
 RECENT = 3 * HOUR
 _VISIT_GAP = 5 * MINUTE  # so that a burst counts once
 _REST = 30 * MINUTE
-_RETURN_AGE = 15 * MINUTE
+_INSTANT = 0.3
+_RETURN_AGE = 12 * MINUTE
 
 _HISTORY = record(
     latest="f8",
@@ -105,6 +124,7 @@ _HISTORY = record(
     publisher="u2",
     campaign="u2",
     pursuit="f4",
+    volleys="f4",
     rests="f4",
     publishers="u4",  # a bit for each that it has clicked on
 )
@@ -114,11 +134,12 @@ class DeviceHistory:
     def __init__(self, state: State, other_row_bytes: int) -> None:
         self.table = Table(state, "devices", 0.36, _HISTORY.itemsize + other_row_bytes)
         self._histories = self.table.rows("history", _HISTORY)
+        self._publishers = state.zeros("devices.publishers", 1, np.int64)
 
     def observe(self, columns: Columns, addresses: Slots) -> tuple[Slots, Evidence]:
         slots = self.table.locate(columns.keys[DEVICE])
         evidence = blank_evidence(FEATURES, columns.count)
-        _observe(self._histories, slots, addresses, columns.keys, columns.clicks, *evidence)
+        _observe(self._histories, self._publishers, slots, addresses, columns.keys, columns.clicks, *evidence)
         return slots, evidence
 
 
@@ -132,9 +153,16 @@ def _changed(tag: int, key: int) -> bool:
     return tag != 0 and key != 0 and tag != _tag(key)
 
 
+@inlined
+def _volley_weight(click: Any) -> float:
+    """Two clicks in the same whole second need not be at the same instant."""
+    return 0.2 if click.resolution else 1.0
+
+
 @kernel
 def _observe(
     histories: Rows,
+    all_publishers: Keys,
     slots: Slots,
     addresses: Slots,
     keys: Keys,
@@ -172,7 +200,10 @@ def _observe(
         device.country = _tag(keys[COUNTRY, i])
 
         device.pursuit *= math.exp(-gap / RECENT) if gap > MINUTE else 1.0
+        device.volleys *= math.exp(-gap / RECENT) if gap > MINUTE else 1.0
         if _changed(device.campaign, keys[CAMPAIGN, i]):
+            if abs(gap) < _INSTANT and not click.misdated and click.resolution <= 1:
+                device.volleys += _volley_weight(click)
             device.pursuit = max(0.0, device.pursuit - 2)
         elif keys[CAMPAIGN, i] != 0 and _changed(device.publisher, keys[PUBLISHER, i]):
             device.pursuit = min(20.0, device.pursuit + 1)
@@ -182,8 +213,12 @@ def _observe(
         if gap > MINUTE:
             device.rests = device.rests * math.exp(-gap / DAY) + (gap >= _REST)
         device.publishers |= 1 << (keys[PUBLISHER, i] >> 8 & 31)
-        variety = ramp(count_bits(np.int64(device.publishers)), 2, 7) if keys[PUBLISHER, i] != 0 else 0.5
+        all_publishers[0] |= device.publishers
+        places = count_bits(np.int64(device.publishers))
+        telling = count_bits(all_publishers[0]) >= 12 and keys[PUBLISHER, i] != 0
+        variety = ramp(places, 2, 7) if telling else 0.5
         click.own = 1 / (1 + ramp(device.rests, 0, 2) * (0.6 + 1.9 * variety))
+        click.roaming = ramp(places, 4, 14) if telling else 0.8
 
         device.minute = counted(device.minute, MINUTE, latest, time, 1)
         device.hour = counted(device.hour, HOUR, latest, time, 1)
@@ -200,5 +235,6 @@ def _observe(
         note(notes, VISITS, i, click.visits, click.visits, USUAL)
         note(notes, CADENCE, i, device.cadence.evidence, device.cadence.length + 1, 3.0)
         note(notes, DELAY, i, device.delays.evidence, device.delays.length, 2.0)
+        note(notes, VOLLEY, i, device.volleys, device.volleys / _volley_weight(click), 0.0)
         note(notes, PURSUIT, i, device.pursuit, device.pursuit + 1, 1.0)
         note(notes, DISGUISE, i, total(device.changes), total(device.changes), USUAL)

@@ -13,6 +13,7 @@ Notes = NDArray[np.float32]
 """Indexed by [STRENGTH, OBSERVED or TYPICAL; feature; click]. Strength is 0 or more; more is worse."""
 
 STRENGTH, OBSERVED, TYPICAL = range(3)
+_PER_DECADE = 7.5
 USUAL = -1.0
 """As a typical value: quote the median of the training window."""
 
@@ -62,5 +63,10 @@ def note(notes: Notes, feature: int, i: int, strength: float, observed: float, t
 
 @inlined
 def strength_of_odds(odds: float) -> float:
-    """For features with a unit of 1: odds of seven to one that a click is fraud just make a flag."""
-    return 6.5 * math.log10(odds) if odds > 1 else 0.0
+    """For features with a unit of 1: odds of about five to one that a click is fraud just make a flag."""
+    return _PER_DECADE * math.log10(odds) if odds > 1 else 0.0
+
+
+@inlined
+def odds_of_strength(strength: float) -> float:
+    return math.pow(10, strength / _PER_DECADE)

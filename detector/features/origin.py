@@ -1,50 +1,58 @@
 """The address and subnet views: what comes from one place, beyond what its size explains."""
 
-import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from detector.compiled import inlined, kernel
-from detector.features.columns import ADDRESS, CAMPAIGN, PUBLISHER, Columns
+from detector.features.columns import ADDRESS, AGENT, CAMPAIGN, PUBLISHER, Columns
 from detector.features.concentration import ORIGIN_TALLY, Concentration
 from detector.features.counters import STREAK, extend_cadence, extend_streak, fade, ramp
 from detector.features.evidence import Evidence, Feature, Notes, blank_evidence, note
+from detector.features.hashing import Keys
+from detector.features.machine import count_bits
 from detector.features.state import Rows, State, record
 from detector.features.table import Slots, Table, is_new, row_of
 from detector.features.targets import Target, TargetBatch
 
 
 def _features(origin: str, leniency: float) -> tuple[Feature, ...]:
+    """`leniency` allows for the many households of a subnet."""
     return (
         Feature(
-            f"{origin}_publisher", origin, ("ip", "publisher_id"), f"Many devices from one {origin} on one publisher",
-            f"About {{observed:,.0f}} devices from this {origin} recently clicked on this publisher; "
-            "the publisher's share of all traffic explains {typical:,.1f}",
+            f"{origin}_publisher", origin, ("ip", "publisher_id"),
+            f"Many devices from one {origin} click one publisher, and little else",
+            f"About {{observed:,.0f}} devices from this {origin} recently clicked on this publisher, "
+            "where its share of all traffic would bring {typical:,.2f}",
             harmless=2.5 * leniency, unit=1.1 * leniency,
         ),
         Feature(
-            f"{origin}_campaign", origin, ("ip", "campaign_id"), f"Many devices from one {origin} on one campaign",
-            f"About {{observed:,.0f}} devices from this {origin} recently clicked on this campaign; "
-            "the campaign's share of all traffic explains {typical:,.1f}",
+            f"{origin}_campaign", origin, ("ip", "campaign_id"),
+            f"Many devices from one {origin} click one campaign, and little else",
+            f"About {{observed:,.0f}} devices from this {origin} recently clicked on this campaign, "
+            "where its share of all traffic would bring {typical:,.2f}",
             harmless=2.5 * leniency, unit=1.6 * leniency,
         ),
         Feature(
-            f"{origin}_churn", origin, ("ip", "device_id"), "A stream of new device ids that never return",
-            f"This {origin} is far busier than it was, and {{observed:.0f}}% of its recent visits were from devices "
-            "never seen before; {typical:.0f}% is typical",
+            f"{origin}_churn", origin, ("ip", "device_id"),
+            f"One {origin} sends a stream of new device ids that never return",
+            f"This {origin} is far busier than it was, and {{observed:.0f}}% of its recent visits were "
+            "from devices never seen before; {typical:.0f}% is typical",
             harmless=4 * leniency**0.5, unit=2.5 * leniency**0.5,
         ),
         Feature(
-            f"{origin}_cadence", origin, ("ip",), "Different devices taking turns on a timer",
-            f"This {origin} sent a run of {{observed:,.0f}} evenly spaced clicks; people's runs end after about {{typical:.0f}}",
+            f"{origin}_cadence", origin, ("ip",),
+            f"Devices at one {origin} take turns as evenly as a timer",
+            f"This {origin} sent a run of {{observed:,.0f}} evenly spaced clicks; "
+            "people's runs end after about {typical:.0f}",
             harmless=8, unit=3,
         ),
         Feature(
-            f"{origin}_delay", origin, ("ip", "impression_time"), "Different devices with one and the same delay",
-            f"Devices at this {origin} waited much the same time after the impression on a run of {{observed:,.0f}} clicks; "
-            "people's runs end after about {typical:.0f}",
+            f"{origin}_delay", origin, ("ip", "impression_time"),
+            f"Devices at one {origin} all wait the same time before they click",
+            f"Devices at this {origin} waited much the same time after the impression on a run of "
+            "{observed:,.0f} clicks; people's runs end after about {typical:.0f}",
             harmless=10 * leniency**0.5, unit=4 * leniency**0.5,
         ),
     )  # fmt: skip
@@ -63,16 +71,18 @@ _HISTORY = record(
     latest="f8",
     minute="i4",
     clicks="f4",
-    past="f4",
+    past="f4",  # what has faded out of `clicks`
     visits="f4",
     returns="f4",
     returns_due="f4",
     busy_minutes="f4",
     cadence=STREAK,
     delays=STREAK,
+    suspect="?",
     device="u4",
+    agents="u4",  # a bit for each user agent seen
 )
-_EVERYONE = record(minute="i8", clicks="f8", past="f8", visits="f8", returns="f8")
+_EVERYONE = record(minute="i8", suspect="?", clicks="f8", past="f8", visits="f8", returns="f8")
 
 
 class OriginView:
@@ -104,7 +114,14 @@ class OriginView:
         keys = columns.keys[self._field]
         evidence = blank_evidence(self.features, columns.count)
         _observe(
-            self._histories, self._everyone, slots, devices, self._field == ADDRESS, columns.clicks, *evidence
+            self._histories,
+            self._everyone,
+            slots,
+            devices,
+            columns.keys[AGENT],
+            self._field == ADDRESS,
+            columns.clicks,
+            *evidence,
         )
         for concentration, field, feature in zip(
             self._concentrations, (PUBLISHER, CAMPAIGN), (ON_PUBLISHER, ON_CAMPAIGN), strict=True
@@ -118,8 +135,10 @@ def _age(history: Any, minute: int) -> None:
     minutes = minute - history.minute
     if minutes != 0:
         history.minute = minute
-        history.clicks *= fade(minutes, _RECENT_MINUTES)
-        history.past *= fade(minutes, _PAST_MINUTES)
+        left = fade(minutes, _RECENT_MINUTES)
+        lesson = history.clicks * (1 - left) * (0.03 if history.suspect else 1.0)
+        history.past = (history.past + lesson) * fade(minutes, _PAST_MINUTES)
+        history.clicks *= left
         left = fade(minutes, _CHURN_MINUTES)
         history.visits *= left
         history.returns *= left
@@ -131,6 +150,7 @@ def _observe(
     totals: Rows,
     slots: Slots,
     devices: Slots,
+    agents: Keys,
     is_address: bool,
     clicks: Rows,
     notes: Notes,
@@ -159,7 +179,7 @@ def _observe(
             if not is_new(slots[i]) and not click.misdated:
                 extend_cadence(origin.cadence, click.time - origin.latest, click.resolution)
             if click.timed:
-                extend_streak(origin.delays, 1.8 * click.delay_octaves, click.delay_blur)
+                extend_streak(origin.delays, 2.3 * click.delay_octaves, click.delay_blur)
         else:
             origin.cadence.evidence *= 0.9
             origin.delays.evidence *= 0.9
@@ -178,16 +198,21 @@ def _observe(
         click.origin_returns = max(0.0, origin.returns - 1) / (origin.visits + 1)
 
         # Some honest gateways hide every id, but they have always been busy.
-        usual = origin.past / (everyone.past + 1) * everyone.clicks
+        usual = origin.clicks
+        if everyone.past > 0.1 * everyone.clicks:
+            usual = origin.past / everyone.past * everyone.clicks
         surge = ramp(origin.clicks / (usual + 1), 1.5, 3.0)
-        # Nobody in an office that has just opened has had the time to come back.
-        grace = 35 * (1 - ramp(origin.busy_minutes, 20, 60))
-        churn = surge * max(0.0, origin.returns_due - grace - 10 * origin.returns)
+        # Nobody at an office or a venue that has just opened has had the time to come back.
+        origin.agents |= 1 << (agents[i] >> 8 & 31)
+        mixed = ramp(count_bits(np.int64(origin.agents)), 14, 24)
+        grace = (30 + 60 * mixed) * (1 - ramp(origin.busy_minutes, 20 + 50 * mixed, 60 + 80 * mixed))
+        churn = surge * max(0.0, origin.returns_due - grace - 18 * origin.returns)
         if churn > 0 and not click.returning and not click.anonymous:
             note(notes, CHURN, i, churn, 100 - 100 * origin.returns / origin.visits, 100 - 100 * return_rate)
         # What is under suspicion is slow to become the usual.
-        origin.past += 1 / (1 + math.sqrt(churn) + churn / 2)
-        everyone.past += 1
+        origin.suspect = churn > 2 or (
+            everyone.past > 0.3 * everyone.clicks and origin.clicks > 5 * usual + 30
+        )
         if is_address:
             click.new_address = is_new(slots[i])
             click.address_clicks, click.address_usual = origin.clicks, usual

@@ -1,6 +1,7 @@
 """Ids that name nobody: the well-known ones, unfilled macros, and any that a whole crowd shares."""
 
 import hashlib
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +37,7 @@ _DIGESTS = [
     for name in ("md5", "sha1", "sha256")
     for word in ("", "null", _ZERO_UUID, "02:00:00:00:00:00")
 ]
+_OPENING_CLICKS = 5000
 _SLOTS = 1 << 13
 _DOLLAR, _PERCENT, _BRACE, _BRACKET, _UNDERSCORE = b"$%{[_"
 
@@ -55,6 +57,7 @@ class Placeholders:
         # Small on purpose: an id common enough to matter comes round again before it is evicted.
         self._table = Table(state, "common_ids", 0.001, _SPREAD.itemsize, tallied=False)
         self._spreads = self._table.rows("spread", _SPREAD)
+        self._agents = state.zeros("common_ids.agents", 1, np.int64)
 
     def drop_known(self, columns: Columns) -> None:
         for field in (ADDRESS, DEVICE, CLICK_ID):
@@ -62,7 +65,8 @@ class Placeholders:
 
     def choose_devices(self, columns: Columns) -> None:
         """Drop device ids that a crowd shares; where there is no id, let address and user agent stand in."""
-        _choose_devices(self._spreads, self._table.locate(columns.keys[DEVICE]), columns.keys, columns.clicks)
+        slots = self._table.locate(columns.keys[DEVICE])
+        _choose_devices(self._spreads, self._agents, slots, columns.keys, columns.clicks)
 
 
 @inlined
@@ -92,11 +96,26 @@ def _bit(key: int) -> int:
     return 1 << (key >> 8 & 63) if key != 0 else 0
 
 
+@inlined
+def _is_a_crowds(spread: Any, clicks_seen: int, agents_vary: bool) -> bool:
+    """A bot that rotates proxies has many addresses too, but not everybody's sites and browsers."""
+    if spread.addresses | spread.agents == 0 or 0 < count_bits(spread.addresses) < 8:
+        return False
+    if 0 < count_bits(spread.publishers) < 5 or (agents_vary and 0 < count_bits(spread.agents) < 3):
+        return False
+    share = spread.clicks / (clicks_seen - spread.first_click + 1)
+    always_there = spread.first_click < _OPENING_CLICKS
+    if agents_vary and spread.agents != 0:
+        return bool(share >= (0.001 if always_there else 0.01))
+    return bool((0.005 if always_there and spread.publishers != 0 else 0.05) <= share <= 0.7)
+
+
 @kernel
-def _choose_devices(spreads: Rows, slots: Slots, keys: Keys, clicks: Rows) -> None:
+def _choose_devices(spreads: Rows, all_agents: Keys, slots: Slots, keys: Keys, clicks: Rows) -> None:
     for i in range(len(clicks)):
         click = clicks[i]
         click.anonymous = True
+        all_agents[0] |= _bit(keys[AGENT, i])
         if slots[i] >= 0:
             spread = row_of(spreads, slots, i)
             if is_new(slots[i]):
@@ -105,18 +124,8 @@ def _choose_devices(spreads: Rows, slots: Slots, keys: Keys, clicks: Rows) -> No
             spread.addresses |= _bit(keys[ADDRESS, i])
             spread.agents |= _bit(keys[AGENT, i])
             spread.publishers |= _bit(keys[PUBLISHER, i])
-            # A bot that rotates proxies has many addresses too, but not everybody's browsers and sites,
-            # nor such a share of all clicks.
             if spread.clicks >= 10 and not spread.shared:
-                least_share = 0.01 if spread.agents != 0 and spread.publishers != 0 else 0.03
-                spread.shared = (
-                    spread.clicks >= least_share * (click.number - spread.first_click)
-                    and (spread.addresses == 0 or count_bits(spread.addresses) >= 8)
-                    and (spread.agents == 0 or count_bits(spread.agents) >= 3)
-                    and (spread.publishers == 0 or count_bits(spread.publishers) >= 5)
-                    and spread.addresses | spread.agents != 0
-                    and click.number - spread.first_click >= 3 * spread.clicks // 2
-                )
+                spread.shared = _is_a_crowds(spread, click.number, count_bits(all_agents[0]) >= 3)
             click.anonymous = spread.shared
         if click.anonymous:
             keys[DEVICE, i] = pair_key(keys[ADDRESS, i], keys[AGENT, i]) if keys[ADDRESS, i] != 0 else 0

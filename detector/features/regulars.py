@@ -202,6 +202,7 @@ def _observe(
                 note(notes, SURGE, i, strength, fact.hourly_visits, fact.hourly_visits * (1 - fact.growth))
             else:
                 note(notes, REPEATERS, i, strength, 100 * observed, 100 * typical)
-            click.explained = ramp(guilt * strength_of_odds(odds), 1.0, 4.0)
             suspicion = min(lift, own_level + 1)
+        strength = notes[STRENGTH, REPEATERS, i] + notes[STRENGTH, SURGE, i] + notes[STRENGTH, DELAY, i]
+        click.explained = 0.99 * ramp(strength, 1.0, 4.0)
         _learn(norm, level, fact.say * presence, suspicion, crowd.oddness)

@@ -9,7 +9,7 @@ import math
 from detector.compiled import kernel
 from detector.features.columns import AGENT, Columns
 from detector.features.counters import fade
-from detector.features.device import CADENCE, DELAY
+from detector.features.device import COUNTS, VOLLEY
 from detector.features.evidence import STRENGTH, Notes
 from detector.features.state import Rows, State, record
 from detector.features.table import Slots, Table, row_of
@@ -17,7 +17,7 @@ from detector.features.table import Slots, Table, row_of
 _TALLY = record(minute="i8", clicks="f8")
 _MEMORY_MINUTES = 60.0
 _TOLERANCE = 3.0  # a gateway's mix of browsers is not the whole network's
-_HOUSEHOLD = 2.0  # even a home can hold two phones of a kind
+_HOUSEHOLD = 1.6  # even a home can hold two phones of a kind
 
 
 class StandIns:
@@ -36,8 +36,8 @@ def _discount(agents: Rows, totals: Rows, slots: Slots, clicks: Rows, notes: Not
     everyone = totals[0]
     for i in range(len(clicks)):
         click = clicks[i]
-        # Without a user agent the stand-in is the whole address, and only its own past can explain it.
-        explained = click.address_usual
+        # An address that goes everywhere and has always been busy is a gateway, whatever its user agents.
+        explained = click.address_usual * click.roaming
         if slots[i] >= 0:
             agent = row_of(agents, slots, i)
             weight = 1 / max(1.0, click.hour_clicks)
@@ -45,12 +45,18 @@ def _discount(agents: Rows, totals: Rows, slots: Slots, clicks: Rows, notes: Not
             everyone.clicks = everyone.clicks * fade(click.minute - everyone.minute, _MEMORY_MINUTES) + weight
             agent.minute = everyone.minute = click.minute
             share = min(0.9, max(0.02, agent.clicks / everyone.clicks))
-            explained = max(0.0, click.address_clicks - click.hour_clicks) * share / (1 - share)
+            others = max(0.0, click.address_clicks - click.hour_clicks)
+            explained = max(
+                others * share / (1 - share), explained if share > 0.6 or click.roaming == 1 else 0.0
+            )
         if click.anonymous and click.hour_clicks > 0:
-            unexplained = max(0.0, click.hour_clicks - _TOLERANCE * explained)
-            click.own *= unexplained / click.hour_clicks / (_HOUSEHOLD + math.sqrt(explained))
-            click.crowded = click.address_clicks > click.hour_clicks + 5 or (slots[i] < 0 and explained > 5)
+            unexplained = max(0.0, click.hour_clicks - _TOLERANCE * explained) / click.hour_clicks
+            people = _HOUSEHOLD + 14 * click.roaming**3 + math.sqrt(explained)
+            click.own = min(click.own, unexplained / people)
+            click.crowded = (
+                click.address_clicks > click.hour_clicks + 5 or explained > 5 or click.roaming == 1
+            )
+            notes[STRENGTH, VOLLEY, i] *= not click.crowded
         if click.own < 1:
-            for feature in range(notes.shape[1]):
-                if feature != CADENCE and feature != DELAY:  # a crowd only makes these look more human
-                    notes[STRENGTH, feature, i] *= click.own
+            for feature in range(COUNTS):
+                notes[STRENGTH, feature, i] *= click.own

@@ -21,28 +21,28 @@ def audience_features(target: str) -> tuple[Feature, ...]:
     return (
         Feature(
             f"{target}_repeaters", target, (field,),
-            "A crowd that keeps coming back, faster than loyal readers do or with scripted delays",
+            f"A crowd keeps coming back to one {target}, too fast or too alike for loyal readers",
             f"{{observed:.0f}}% of this {target}'s recent visitors come back about as often as this one; "
             "{typical:.1f}% is typical",
             harmless=0.5, unit=1,
         ),
         Feature(
             f"{target}_surge", target, (field,),
-            "Sudden growth made of devices that come back quickly and go nowhere else",
+            f"A {target} grew suddenly, by devices that come back quickly and go nowhere else",
             f"This {target} has about {{observed:,.0f}} visits an hour where its past suggests "
             "{typical:,.0f}, and the growth is from devices like this one, which keep coming back",
             harmless=0.5, unit=1,
         ),
         Feature(
             f"{target}_strangers", target, (field, "ip", "device_id"),
-            "Lasting growth made only of new devices at new addresses",
+            f"A {target} grew, and stayed so, by new devices at new addresses alone",
             f"This {target} has about {{observed:,.0f}} clicks an hour from new devices at new addresses "
             "where its past suggests {typical:,.0f}, and no more than usual from anybody else",
             harmless=0.5, unit=1,
         ),
         Feature(
             f"{target}_delay", target, (field, "impression_time"),
-            "Too many clicks at one delay after the impression",
+            f"Too many of a {target}'s clicks come at one delay after the impression",
             f"{{observed:.0f}}% of this {target}'s recent visits came about as long after the impression "
             "as this click; up to {typical:.1f}% would be normal",
             harmless=0.5, unit=1,

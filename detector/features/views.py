@@ -10,7 +10,15 @@ from detector.features import device, origin
 from detector.features.clock import Clock
 from detector.features.columns import ADDRESS, CAMPAIGN, DEVICE, PUBLISHER, SUBNET, Columns
 from detector.features.delays import DelaySpread, measure_delays
-from detector.features.evidence import STRENGTH, USUAL, Evidence, Notes, blank_evidence, note
+from detector.features.evidence import (
+    STRENGTH,
+    USUAL,
+    Evidence,
+    Notes,
+    blank_evidence,
+    note,
+    odds_of_strength,
+)
 from detector.features.growth import Growth
 from detector.features.ip import parse_addresses
 from detector.features.placeholders import Placeholders
@@ -88,6 +96,7 @@ class Views:
             view.observe(columns, devices, target)
             for view, target in zip(self._audiences, targets.values(), strict=True)
         ]
+        _note_company(of_targets[0].notes, of_targets[1].notes, of_device.notes)
         return Findings((of_device, of_address, of_subnet, *of_targets), targets[CAMPAIGN].repeats.gaps)
 
 
@@ -95,6 +104,19 @@ class Views:
 def _note_focus(repeats: NDArray[np.float32], facts: Rows, notes: Notes, feature: int) -> None:
     for i in range(len(repeats)):
         # Where one target has all the traffic, clicking only on it says nothing.
-        note(notes, feature, i, repeats[i] * (1 - facts[i].share), repeats[i], USUAL)
+        note(notes, feature, i, repeats[i] * (1 - facts[i].share) ** 2, repeats[i], USUAL)
         if feature == device.ON_CAMPAIGN:
-            notes[STRENGTH, device.PURSUIT, i] *= (1 - facts[i].share) ** 2
+            notes[STRENGTH, device.PURSUIT, i] *= (1 - facts[i].share) ** 4
+
+
+@kernel
+def _note_company(publisher: Notes, campaign: Notes, notes: Notes) -> None:
+    """Let what falls short in the device's view and in its audience's add up. It never makes a flag alone."""
+    for i in range(notes.shape[2]):
+        on_publisher = on_campaign = 0.0
+        for feature in range(publisher.shape[1]):
+            on_publisher += publisher[STRENGTH, feature, i]
+            on_campaign += campaign[STRENGTH, feature, i]
+        strength = max(on_publisher, on_campaign)
+        if strength > 0:
+            note(notes, device.COMPANY, i, min(4.0, strength), odds_of_strength(strength), 1.0)

@@ -21,7 +21,8 @@ REPEATED_CLICK_ID = Signal(
     "click",
     ("click_id",),
     "The click id was seen before; unbillable, not fraud",
-    "A copy of a click with the same id, {observed:,.1f} s apart; only this copy is void, and the original stands",
+    "A copy of a click with the same id, {observed:,.1f} s apart; "
+    "only this copy is void, and the original stands",
 )
 
 MAX_ID_BYTES = 512
