@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from detector.simulation.addresses import IPV6_SHARE, Addresses, in_network
-from detector.simulation.chance import Floats, Indexes, Keys, below, unit
+from detector.simulation.chance import Floats, Indexes, Keys, Part, below, unit
 from detector.simulation.kinds import Echo, Episode, Kind, Role, Source, kind
 from detector.simulation.people import PHONES, Span, country_of, devices, with_new_id
 from detector.simulation.software import CRAWLERS
@@ -17,8 +17,10 @@ _attack = partial(kind, KINDS, Role.ATTACK, minutes=(30, 120), episodes=2)
 _close_call = partial(kind, KINDS, Role.CLOSE_CALL, minutes=(90, 240))
 _SMALL = (0.002, 0.008)
 
+Delays = Callable[[Span, int], Floats]
 
-def _scripted_delays(episode: Episode) -> Callable[[Span, int], Floats]:
+
+def _scripted_delays(episode: Episode) -> Delays:
     """A script's wait between impression and click: a set time, give or take a little."""
     wait_s, slack = episode.between(0.9, 8), episode.between(0.05, 0.4)
     return lambda span, count: wait_s * span.rng.uniform(1 - slack, 1 + slack, count)
@@ -50,23 +52,30 @@ def _bots(episode: Episode, gap_s: float, jitter: float, publishers: Indexes, *,
     return clicks
 
 
-def _botnet(episode: Episode, *, scripted: bool) -> Source:
-    """Hijacked home devices that each click a few times an hour, at random, for a few publishers."""
-    publishers, bots = episode.publishers(2, 4), episode.actors(episode.between(450, 1200))
-    delays = _scripted_delays(episode)
+def _from_homes(
+    episode: Episode, publishers: Indexes, who: Callable[[Span, int], Part], delays: Delays | None
+) -> Source:
+    """Clicks at random times for the given publishers, each from its device's home line."""
 
     def clicks(span: Span) -> Records:
         time = span.arrivals(episode.rate)
-        device = episode.devices(span.rng.integers(bots, size=len(time)), episode.home_of(publishers))
+        device = episode.devices(who(span, len(time)), episode.home_of(publishers))
         return draft(
             time,
             device,
             episode.world.internet.at_home(device, time),
             publisher=span.rng.choice(publishers, len(time)),
-            delay=delays(span, len(time)) if scripted else np.nan,
+            delay=delays(span, len(time)) if delays else np.nan,
         )
 
     return clicks
+
+
+def _botnet(episode: Episode, *, scripted: bool) -> Source:
+    """Hijacked home devices that each click a few times an hour, for a few publishers."""
+    publishers, bots = episode.publishers(2, 4), episode.actors(episode.between(450, 1200))
+    delays = _scripted_delays(episode) if scripted else None
+    return _from_homes(episode, publishers, lambda span, count: span.rng.integers(bots, size=count), delays)
 
 
 def _farm(episode: Episode, publishers: Indexes, country: int) -> Source:
@@ -258,20 +267,7 @@ def spread_farm(episode: Episode) -> Source:
 def fresh_identities(episode: Episode) -> Source:
     """A new device id and another home's address on every click, for a few publishers."""
     publishers, delays = episode.publishers(1, 3), _scripted_delays(episode)
-    scripted = episode.rng.random() < 0.5
-
-    def clicks(span: Span) -> Records:
-        time = span.arrivals(episode.rate)
-        device = episode.devices(span.fresh(len(time)), episode.home_of(publishers))
-        return draft(
-            time,
-            device,
-            episode.world.internet.at_home(device, time),
-            publisher=span.rng.choice(publishers, len(time)),
-            delay=delays(span, len(time)) if scripted else np.nan,
-        )
-
-    return clicks
+    return _from_homes(episode, publishers, Span.fresh, delays if episode.rng.random() < 0.5 else None)
 
 
 @_close_call((0.004, 0.012), least_rate=0.04, minutes=(240, 300))
