@@ -13,7 +13,7 @@ from detector.simulation.people import COUNTRIES, IOS, country_of, platform_of
 from detector.simulation.software import USER_AGENTS, agent_for
 from detector.simulation.world import OPEN, OWN_ID, Records
 
-COLUMNS = pl.Schema({**FIELDS, "label": pl.String})
+COLUMNS = pl.Schema({**FIELDS, "label": pl.String()})
 
 # By id style. The last is what a faulty SDK sends from every phone: it looks like any other id.
 _PLACEHOLDERS = pl.Series(
