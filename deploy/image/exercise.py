@@ -9,6 +9,7 @@ import polars as pl
 from detector.api import new_engine
 from detector.cli.main import app
 from detector.clicks.messages import MessageDecoder
+from detector.kafka.ordering import clamp, interleave
 from detector.kafka.packing import encode_headers, pack
 from detector.kafka.records import unpack
 from detector.settings import Settings
@@ -24,6 +25,9 @@ def as_the_service_does() -> None:
     times = np.zeros(len(values), np.int64)
     (body,) = pack([None] * len(values), values, [encode_headers({})] * len(values), times, 1, 2**30)
     records = unpack([(0, 0, 0, -1, body.count, len(body.data), 0)], [body.data])
+    bounds, order = np.array([0, len(times)]), np.empty_like(times)
+    clamp(times, bounds, order)
+    interleave(times, bounds[:1], bounds[1:], np.array([False]), order)
     decoder = MessageDecoder(settings.input)
     batch = decoder.decode(records.buffer, records.starts, records.lengths, records.times_ms)
     engine = new_engine(settings)
