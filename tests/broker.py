@@ -124,7 +124,9 @@ class ContainerBroker(Broker):
         environment = {
             f"KAFKA_{key.upper().replace('.', '_')}": str(value) for key, value in properties.items()
         }
-        self.container = DockerContainer(IMAGE, env=environment).with_bind_ports(9092, ("127.0.0.1", port))
+        self.container = DockerContainer(IMAGE, env=environment)
+        # with_bind_ports() would publish the port on every interface.
+        self.container.ports["9092/tcp"] = ("127.0.0.1", port)
         self._starts = 0
 
     def start(self):
