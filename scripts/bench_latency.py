@@ -66,7 +66,7 @@ def warm_worker(broker, name, clicks, settings):
     """A detector that has judged `clicks` from the topic `name`.in, and writes to the topic `name`."""
     broker.create(f"{name}.in")
     broker.create(name)
-    producer = Producer({"bootstrap.servers": broker.address})
+    producer = Producer(broker.client)
     for key, value in zip(clicks["ip"], json_values(clicks), strict=True):
         producer.produce(f"{name}.in", value, key)
     producer.flush()
@@ -85,7 +85,7 @@ def warm_worker(broker, name, clicks, settings):
 
 def exchange(broker, clicks, rate, send_to, read_from, finished):
     """Send clicks at `rate` while reading a topic. Gives when each was sent, and what arrived when."""
-    common = {"bootstrap.servers": broker.address, "socket.nagle.disable": True}
+    common = {**broker.client, "socket.nagle.disable": True}
     producer = Producer(
         {**common, "linger.ms": 5, "enable.idempotence": True, "delivery.report.only.error": True}
     )

@@ -90,7 +90,7 @@ def run_ours(broker, topic, count, settings):
 
 
 def committed(broker, topic, group):
-    consumer = Consumer({"bootstrap.servers": broker.address, "group.id": group})
+    consumer = Consumer({**broker.client, "group.id": group})
     places = consumer.committed([TopicPartition(topic, number) for number in range(rig.PARTITIONS)], 30)
     consumer.close()
     return sum(max(place.offset, 0) for place in places)

@@ -48,7 +48,8 @@ def clicks(count, seed, fraud_share):
 class Broker:
     def __init__(self, address):
         self.address = address
-        self._admin = AdminClient({"bootstrap.servers": address})
+        self.client = {"bootstrap.servers": address, "log_level": 3}
+        self._admin = AdminClient(self.client)
 
     def topics(self):
         return list(self._admin.list_topics(timeout=30).topics)

@@ -84,7 +84,7 @@ def fill(broker, backlogs, full, seed, again=False):
 
 
 def length(broker, topic):
-    with closing(Consumer({"bootstrap.servers": broker.address, "group.id": "bench"})) as consumer:
+    with closing(Consumer({**broker.client, "group.id": "bench"})) as consumer:
         spans = [consumer.get_watermark_offsets(TopicPartition(topic, n), 30) for n in range(PARTITIONS)]
     return sum(end - start for start, end in spans)
 
@@ -92,7 +92,7 @@ def length(broker, topic):
 def _send(broker, topics, frames):
     """Through librdkafka, keyed by address, in record batches of 64 KiB."""
     common = {
-        "bootstrap.servers": broker.address,
+        **broker.client,
         "batch.size": 64 << 10,
         "linger.ms": 200,
         "enable.idempotence": True,
