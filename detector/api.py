@@ -1,11 +1,13 @@
 """The engine for Python programs, and the one way that commands set it up."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from detector.clicks.batch import ClickBatch
 from detector.clicks.objects import ObjectReader
 from detector.engine.core import Engine
 from detector.engine.model import Model
@@ -73,9 +75,13 @@ def _learn(path: Path, settings: Settings) -> Model:
     from detector.files import open_clicks
 
     learning = settings.training.model_copy(update={"frozen": False})
-    engine = Engine(settings.model_copy(update={"training": learning}))
-    for batch in open_clicks([path], settings.input):
-        engine.process(batch.frame)
-    if not (model := engine.train_now()):
+
+    def train(batches: Iterable[ClickBatch]) -> Model | None:
+        engine = Engine(settings.model_copy(update={"training": learning}))
+        for batch in batches:
+            engine.process(batch.frame)
+        return engine.train_now()
+
+    if not (model := open_clicks([path], settings.input).consume(train)):
         raise UsageError(f"{path}: no readable click to train on (training.known_good)")
     return model

@@ -1,8 +1,8 @@
 """The `detector` command. Each subcommand imports its heavy libraries only when it runs."""
 
+import gc
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
@@ -19,13 +19,16 @@ app = typer.Typer(
 )
 app.callback()(lambda: None)
 for name in COMMANDS:
-    if find_spec(f"detector.cli.{name}"):
-        app.command(name)(getattr(import_module(f"detector.cli.{name}"), name))
+    app.command(name)(getattr(import_module(f"detector.cli.{name}"), name))
 
 
 def main() -> None:
+    # Importing numba and Polars makes a million objects and no garbage; do not keep looking for any.
+    gc.set_threshold(100_000)
     try:
         app(prog_name="detector")
     except DetectorError as error:
         print(error, file=sys.stderr)
         sys.exit(error.exit_status)
+    finally:
+        gc.freeze()  # nor on the way out

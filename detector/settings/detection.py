@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from detector.settings.section import Section
+from detector.settings.section import Names, Section
 
 
 class ForestSettings(Section):
@@ -49,7 +49,7 @@ class StateSettings(Section):
 
     memory_mb: float = Field(default=256, ge=0.01, le=65536)
     """Size of the state tables. When they are full, the quietest entries are evicted."""
-    placeholder_ids: tuple[str, ...] = ()
+    placeholder_ids: Names = Field(default=(), max_length=1000)
     """Device ids, addresses or click ids that mean "unknown", beyond the well-known ones."""
 
 

@@ -1,23 +1,12 @@
 """Settings for what is published."""
 
-from typing import Annotated, Any, Self
+from typing import Self
 
-from pydantic import BeforeValidator, Field, SecretStr, model_validator
-from pydantic_settings import NoDecode
+from pydantic import Field, SecretStr, model_validator
 
-from detector.settings.section import Section
+from detector.settings.section import Names, Section
 
 MIN_KEY_LENGTH = 16
-
-
-def _split(names: Any) -> Any:
-    """`--set` and the environment give a list as `ip,email` or `["ip", "email"]`."""
-    if not isinstance(names, str):
-        return names
-    return [name for part in names.strip("[]").split(",") if (name := part.strip(" \"'"))]
-
-
-Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 
 
 class OutputSettings(Section):

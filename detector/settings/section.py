@@ -1,6 +1,19 @@
 """What every section of the settings has in common."""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic_settings import NoDecode
+
+
+def _split(names: Any) -> Any:
+    """`--set` and the environment give a list as `ip,email` or `["ip", "email"]`."""
+    if not isinstance(names, str):
+        return names
+    return [name for part in names.strip("[]").split(",") if (name := part.strip(" \"'"))]
+
+
+Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 
 
 class Section(BaseModel):

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+
+.PHONY: demo demo-kafka test lint bench-tools
+
+demo: .venv/installed
+	$(BIN)/detector demo
+
+demo-kafka: .venv/installed
+	$(BIN)/python scripts/demo-kafka
+
+test: .venv/installed-test
+	$(BIN)/python -m pytest
+
+lint: .venv/installed-test
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Quix Streams needs an older pydantic, so it gets an environment of its own.
+bench-tools: .venv/installed
+	$(INSTALL) '.[bench]'
+	$(PYTHON) -m venv .venv-quix
+	.venv-quix/bin/python -m pip install --quiet quixstreams
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(INSTALL) .
+	touch $@
+
+.venv/installed-test: .venv/installed
+	$(INSTALL) '.[test]'
+	touch $@
