@@ -102,7 +102,7 @@ def disconnect(client: Any) -> None:
 
 def is_refusal(error: BaseException) -> bool:
     """Whether waiting is unlikely to cure an error."""
-    return isinstance(error, _REFUSALS) or any(isinstance(cause, _REFUSALS) for cause in error.args)
+    return isinstance(error, _REFUSALS)
 
 
 @contextlib.contextmanager

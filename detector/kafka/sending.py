@@ -57,6 +57,7 @@ class BatchProducer:
         partitions = len(self._producer.partitions_for(topic))
         bodies = list(pack(keys, values, headers, times_ms, partitions, batch_bytes, self._turn))
         self._turn += len(values)
+        self._raise_if_failed()
         if self._transactions.is_transactional():
             for partition in {body.partition for body in bodies}:
                 self._transactions.maybe_add_partition_to_transaction(TopicPartition(topic, partition))
@@ -94,6 +95,11 @@ class BatchProducer:
         self._await(self._transactions.begin_commit())
         if self._transactions.producer_id_and_epoch != epoch:
             raise errors.ProducerFencedError("the producer's epoch changed during a commit")
+
+    def _raise_if_failed(self) -> None:
+        """The library would raise a bare KafkaError, which hides what kind of failure it was."""
+        if error := self._transactions.last_error:
+            raise error
 
     def _await(self, request: Any) -> None:
         self._producer._sender.wakeup()

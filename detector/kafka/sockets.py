@@ -36,6 +36,18 @@ class Network(KafkaNetClient):  # type: ignore[misc]
 class _Connections(KafkaConnectionManager):  # type: ignore[misc]
     last_failure: BaseException | None = None
 
+    async def _build_transport(self, node: Any, **options: Any) -> Any:
+        transport = await super()._build_transport(node, **options)
+        receive = transport._sock_recv
+
+        def receive_last_words() -> tuple[bytes, Exception | None]:
+            # A broker says why it refuses a login and hangs up. The library would drop what it said.
+            data, error = receive()
+            return data, None if data else error
+
+        transport._sock_recv = receive_last_words
+        return transport
+
     async def _connect(self, node: Any, conn: Any, **options: Any) -> None:
         await super()._connect(node, conn, **options)
         if conn.init_future.failed():

@@ -25,6 +25,8 @@ class Context:
     """Whether the topic was seen to be recreated, and nothing has been committed since."""
     admitted: bool = False
     """Whether the broker has ever let this worker commit. From then on a refusal is waited out."""
+    failures: int = 0
+    """Times that the worker has had to start over since its last commit."""
     size_divisor: int = 1
     """Grows when the broker refuses a batch, which happens only where its size limit may not be read."""
 

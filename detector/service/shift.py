@@ -131,7 +131,7 @@ class Shift:
         if publisher.has_clicks:
             self._check_keying(now=last)
         if publisher.commit(self._identity, last):
-            self._context.recreated, self._context.admitted = False, True
+            self._context.recreated, self._context.admitted, self._context.failures = False, True, 0
 
     def _follow_engine(self, status: Status, began: float) -> None:
         if self._phase is Phase.RESTORING:
@@ -146,7 +146,7 @@ class Shift:
                 log.info("Warm-up done: model %s is in force", status.model)
 
     def _attend(self) -> None:
-        """Keep up the membership. Blocks through a rebalance or an outage, and raises if the shift is over."""
+        """Stay in the group. Blocks through a rebalance or an outage, and raises if the shift is over."""
         health = self._metrics.health
         if self._context.stop.is_set() and (self._phase is not Phase.ACTIVE or self._decoder.waiting):
             raise CalledOff

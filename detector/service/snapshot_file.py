@@ -66,7 +66,7 @@ def write_snapshot(path: Path, snapshot: Snapshot) -> None:
             file.write(b"%s%d\n" % (_MAGIC, VERSION))
             checksum = 0
             with zstandard.ZstdCompressor(_LEVEL).stream_writer(file, closefd=False) as stream:
-                for piece in (len(header).to_bytes(4), header, *_pieces(snapshot.arrays)):
+                for piece in (memoryview(len(header).to_bytes(4) + header), *_pieces(snapshot.arrays)):
                     checksum = crc32c(piece, checksum)
                     stream.write(piece)
             file.write(checksum.to_bytes(4))

@@ -23,8 +23,8 @@ from detector.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_STANDBY_SECONDS = 0.2
-_RETRY_SECONDS = 0.5
+_TURN_SECONDS = 0.2
+_MOST_RETRY_TURNS = 15
 _RECONNECT_SECONDS = 3
 _REMINDER_SECONDS = 60
 
@@ -69,8 +69,7 @@ class Worker:
                 except (errors.KafkaError, Unreachable, Refused, MissingTopic) as error:
                     self._put_up_with(error)
                 cluster = None
-                self.metrics.health.beat()
-                time.sleep(_RETRY_SECONDS)
+                self._back_off()
 
     def _serve(self, cluster: Cluster) -> bool:
         """True when it is time to exit; False when the clients must be built anew."""
@@ -101,8 +100,15 @@ class Worker:
                 gc.collect()
             if context.exit_at is not None and cluster.has_committed(context.exit_at):
                 return True
-            time.sleep(_STANDBY_SECONDS)
+            time.sleep(_TURN_SECONDS)
         return True
+
+    def _back_off(self) -> None:
+        # No waiting on the stop event: the signal handler that sets it runs on this thread.
+        for _ in range(min(2**self._context.failures, _MOST_RETRY_TURNS)):
+            if not self._context.stop.is_set():
+                self.metrics.health.beat()
+                time.sleep(_TURN_SECONDS)
 
     def _meet_topic(self, cluster: Cluster) -> None:
         context, topic = self._context, cluster.topic
@@ -133,7 +139,8 @@ class Worker:
         if isinstance(error, errors.MessageSizeTooLargeError | errors.RecordListTooLargeError):
             context.size_divisor = min(2 * context.size_divisor, 256)
         self.metrics.health.phase = Phase.WAITING
-        if type(error).__name__ != self._last_trouble or now >= self._next_reminder:
+        context.failures = min(context.failures + 1, _MOST_RETRY_TURNS)
+        if context.failures == 1 or type(error).__name__ != self._last_trouble or now >= self._next_reminder:
             self._last_trouble, self._next_reminder = type(error).__name__, now + _REMINDER_SECONDS
             log.error(
                 "%s. Starting over from the committed offsets, for as long as it takes", describe(error)
