@@ -24,6 +24,8 @@ DEPLOY = Path(__file__).parents[2] / "deploy"
 DASHBOARD = json.loads((DEPLOY / "grafana/dashboards/click-fraud.json").read_text())
 PANELS = {panel["title"]: panel for panel in DASHBOARD["panels"] if panel["type"] != "row"}
 
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="process metrics exist only on Linux")
+
 
 def fetch(port, path, **parameters):
     url = f"http://127.0.0.1:{port}{path}?{urllib.parse.urlencode(parameters)}"
