@@ -4,7 +4,7 @@
 
 A run is timed as a whole process, start-up included, with kernels already compiled. Peers too slow to read
 everything read a part, and their start-up is left out, which favours them. Backlogs stay in the broker's
-folder (7 GB for all rows), so that a second run need not send them.
+folder (about 6 GB for all rows), so that a second run need not send them.
 
 Quix Streams needs older libraries than ours: install it in an environment of its own, and name that.
 
