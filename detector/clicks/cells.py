@@ -60,12 +60,13 @@ class Cells:
         """Per row, the value of the best source that has one."""
         picked, missing = Picked(nulls(self._count), [], {}, {}), self._count
         for rank in ranks:
-            outranked = picked.values
+            outranked, rivals = picked.values, list[tuple[Source, pl.Series]]()
             for source in rank:
                 values = self._joined(source, field, picked.unread)
-                if source != rank[0]:
-                    rows = ((as_text(picked.values) != as_text(values)) & outranked.is_null()).arg_true()
-                    picked.conflicts |= dict.fromkeys(rows, _conflict(field, rank[0], source))
+                for rival, rival_values in rivals:
+                    rows = ((as_text(rival_values) != as_text(values)) & outranked.is_null()).arg_true()
+                    picked.conflicts |= dict.fromkeys(rows, _conflict(field, rival, source))
+                rivals.append((source, values))
                 picked.values = values if missing == self._count else _coalesced(picked.values, values)
                 if picked.values.null_count() < missing:
                     picked.sources.append(source)
@@ -105,7 +106,10 @@ def leaves(table: pl.DataFrame, parents: Column = ()) -> Iterator[tuple[Column, 
         if isinstance(column.dtype, pl.Struct):
             yield from leaves(column.struct.unnest(), (*parents, column.name))
         else:
-            yield (*parents, column.name), column
+            yield (
+                (*parents, column.name),
+                column.alias(""),
+            )  # Polars would take a name like ^ip$ for a pattern
 
 
 def _conflict(field: str, one: Source, other: Source) -> str:

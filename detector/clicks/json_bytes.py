@@ -77,11 +77,16 @@ def pack(
 
 @kernel
 def find_keys(
-    text: NDArray[np.uint8], colons: NDArray[np.int64], seen: NDArray[np.uint64], found: NDArray[np.int64]
+    text: NDArray[np.uint8],
+    colons: NDArray[np.int64],
+    salt: int,
+    seen: NDArray[np.uint64],
+    found: NDArray[np.int64],
 ) -> int:
     """Note the start, end and first byte of the value of whatever is quoted before a colon, at any depth.
 
-    No key is missed, though some finds are repeats or no keys. `seen` is a zeroed table of 2**n hashes.
+    No key is missed, though some finds are repeats or no keys. `seen` is a zeroed table of 2**n hashes, and
+    `salt` keeps a sender from hiding one key behind another with the same hash.
     """
     count = 0
     for colon in colons:
@@ -93,8 +98,9 @@ def find_keys(
         after = colon + 1
         while text[np.uint64(after)] == 32 or text[np.uint64(after)] == 9:
             after += 1
-        opener = text[np.uint64(after)] if text[np.uint64(after)] | 32 == 123 else np.uint8(0)
-        start, mark = end - 1, np.uint64(opener)
+        opener = text[np.uint64(after)]
+        opener = opener if opener == 123 or opener == 91 or opener == 110 else np.uint8(0)
+        start, mark = end - 1, np.uint64(salt) + (np.uint64(opener) << np.uint64(8))
         while start > 0 and text[np.uint64(start)] != 34:
             mark = (mark ^ text[np.uint64(start)]) * np.uint64(0x9E3779B97F4A7C15)
             start -= 1

@@ -5,6 +5,7 @@ validator picks out the likely culprits, which are read one by one in Python, an
 """
 
 import secrets
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -17,6 +18,7 @@ from numpy.typing import NDArray
 
 from detector.clicks import json_bytes
 from detector.clicks.batch import TIME_FIELDS
+from detector.clicks.cells import leaves
 from detector.clicks.json_shape import Key, Shape, key_name, oversized_numbers, parse_slowly
 from detector.clicks.mapping import FieldMapping
 from detector.clicks.names import normalised
@@ -25,10 +27,14 @@ from detector.clicks.text import Problems, too_large
 # Every record gets this key, which no sender can know. If each row then has it, no broken record has
 # swallowed a neighbour or split in two.
 _SEAL = secrets.token_hex(6)
+_SALT = secrets.randbits(62)
 _OPENING = f'{{"{_SEAL}":0,'.encode()
 _EMPTY = _OPENING[:-1] + b"}"
 _CHUNK_BYTES = 2**19  # what Polars builds from this much stays in the processor's cache
-_MOST_COLUMNS = 128
+# Endless spellings of one name must not make a table of rows times spellings.
+_MOST_COLUMNS = 256
+_MOST_SPELLINGS = 4
+_PUNCTUATION = b'" _-.:@'
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,11 +81,8 @@ class JsonRecords:
         source = buffer.view()
         source.flags.writeable = False  # or the kernel would be compiled once for each kind of buffer
         size = int(lengths.sum(where=lengths <= self._limit)) + count * (len(_OPENING) + 3)
-        text, offsets, states = (
-            np.empty(size, np.uint8),
-            np.empty(count + 1, np.int64),
-            np.empty(count, np.uint8),
-        )
+        text = np.empty(size, np.uint8)
+        offsets, states = np.empty(count + 1, np.int64), np.empty(count, np.uint8)
         opening = np.frombuffer(_OPENING, np.uint8)
         json_bytes.pack(source, starts, lengths, self._limit, opening, text, offsets, states)
 
@@ -93,21 +96,29 @@ class JsonRecords:
         cuts = [0, count]
         if offsets[-1] > _CHUNK_BYTES:
             cuts = sorted({count, *offsets.searchsorted(range(0, offsets[-1], _CHUNK_BYTES)).tolist()})
-        tables = [self._read_rows(result, first, last) for first, last in pairwise(cuts)]
+        parts = [part for first, last in pairwise(cuts) for part in self._parts(result, first, last)]
+        tables = [self._read_rows(result, *part) for part in parts]
+        if _most_spellings(frozenset().union(*(keys for _, _, keys in parts))) > _MOST_SPELLINGS:
+            tables = list(map(_respelt, tables))
         table = tables[0] if len(tables) == 1 else pl.concat(tables, how="diagonal_relaxed", rechunk=True)
-        if count:
-            table.drop_in_place(_SEAL)
+        table.drop_in_place(_SEAL)
         return JsonTable(table, result.faults, result.text, offsets, result.rewritten)
 
-    def _read_rows(self, batch: JsonTable, first: int, last: int) -> pl.DataFrame:
+    def _parts(self, batch: JsonTable, first: int, last: int) -> list[tuple[int, int, frozenset[Key]]]:
+        """Stretches of rows, each with its keys."""
+        keys = self._keys(batch.text[batch.offsets[first] : batch.offsets[last]])
+        if len(keys) <= _MOST_COLUMNS:
+            return [(first, last, keys)]
+        if last - first == 1:
+            batch.faults[first] = "too many spellings of the same keys"
+            return [(first, last, frozenset())]
+        middle = (first + last) // 2
+        return self._parts(batch, first, middle) + self._parts(batch, middle, last)
+
+    def _read_rows(self, batch: JsonTable, first: int, last: int, keys: frozenset[Key]) -> pl.DataFrame:
         if first == last:
-            return pl.DataFrame()
-        start, end = batch.offsets[first], batch.offsets[last]
-        shape = self._shape(self._keys(batch.text[start:end]))
-        if shape.size > _MOST_COLUMNS and last - first > 1:
-            # Endless spellings of one name would otherwise make a table of rows times spellings.
-            halves = pairwise((first, (first + last) // 2, last))
-            return pl.concat([self._read_rows(batch, *half) for half in halves], how="diagonal_relaxed")
+            return pl.DataFrame(schema=[_SEAL])
+        start, end, shape = batch.offsets[first], batch.offsets[last], self._shape(keys)
         table = _parse([batch.text[start : end - 2]], shape, last - first)
         if table is not None:
             return table
@@ -139,9 +150,34 @@ class JsonRecords:
         text = np.frombuffer(records, np.uint8)
         colons = (text == ord(":")).nonzero()[0]
         found = np.empty((len(colons), 3), np.int64)
-        count = json_bytes.find_keys(text, colons, np.zeros(2048, np.uint64), found)
-        keys = {(bytes(records[start:end]), opener) for start, end, opener in found[:count].tolist()}
-        return frozenset(key for key in keys if normalised(key_name(key[0])) in self._steps)
+        count = json_bytes.find_keys(text, colons, _SALT, np.zeros(2048, np.uint64), found)
+        keys = ((bytes(records[start:end]), opener) for start, end, opener in found[:count].tolist())
+        return frozenset(key for key in keys if self._is_wanted(key[0]))
+
+    def _is_wanted(self, written: bytes) -> bool:
+        # Records whose keys are ids bring endless names, which a cheap look rules out.
+        letters = written.lower().translate(None, _PUNCTUATION)
+        if letters.isalnum() and letters.decode() not in self._steps and not letters.endswith(b"utc"):
+            return False
+        return normalised(key_name(written)) in self._steps
+
+
+@lru_cache(maxsize=64)
+def _most_spellings(keys: frozenset[Key]) -> int:
+    names = {key_name(written) for written, _ in keys}
+    return max(Counter(map(normalised, names)).values(), default=0)
+
+
+def _respelt(table: pl.DataFrame) -> pl.DataFrame:
+    """All spellings of a name in one column, and in a second any value that contradicts the first."""
+    columns: dict[str, pl.Series] = {}
+    for path, values in leaves(table):
+        name = "".join(map(normalised, path))
+        if name in columns:
+            differing = values.set((values == columns[name]) | columns[name].is_null(), None)
+            columns[f"{name}'"] = columns.get(f"{name}'", differing).fill_null(differing)
+        columns[name] = columns.get(name, values).fill_null(values)
+    return pl.DataFrame(columns)
 
 
 def _parse(records: list[bytes] | list[memoryview], shape: Shape, count: int) -> pl.DataFrame | None:

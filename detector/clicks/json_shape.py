@@ -14,7 +14,7 @@ from detector.clicks.mapping import Column
 from detector.clicks.names import normalised
 
 Key = tuple[bytes, int]
-"""A key as it was written, in its quotes, and the bracket that opened its value or else 0."""
+"""A key as it was written, in its quotes, and how its value began: with a bracket, the n of null, or else 0."""
 Tree = dict[str, "Tree | bool"]
 """Keys that lead to more keys, or to a value; True if that value is a time."""
 
@@ -28,7 +28,6 @@ class Shape:
             name = key_name(written)
             spellings.setdefault(normalised(name), {}).setdefault(name, set()).add(opener)
         self._tree: Tree = {}
-        self.size = 0
         for path in sorted(wanted, key=lambda path: (-len(path), path)):
             self._grow(self._tree, path, spellings, path in times)
 
@@ -36,8 +35,7 @@ class Shape:
         for name, openers in sorted(spellings.get(path[0], {}).items()):
             if len(path) == 1 and (time or 0 in openers):
                 tree.setdefault(name, time)
-                self.size += 1
-            elif len(path) > 1 and ord("{") in openers and self.size < 4096:
+            elif len(path) > 1 and ord("{") in openers:
                 branch = tree.get(name)
                 branch = branch if isinstance(branch, dict) else {}
                 self._grow(branch, path[1:], spellings, time)

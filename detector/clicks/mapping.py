@@ -54,8 +54,9 @@ class FieldMapping:
         self.names = [name for sources in every for name in _names(sources)]
         """Every name that the settings spell out."""
         self._paths = {_path(name) for name in self.names}
-        # A name that was given to one field is not also guessed to be another.
+        # A name that was given to one field is not also guessed to be another; but an address stays one.
         taken = {normalised(name) for sources in self._given.values() for name in _whole_names(sources)}
+        taken -= {normalised(name) for name in " ".join(USUAL_NAMES["ip"]).split()}
         taken |= {path[0] for path in self._paths if len(path) > 1}
         self._usual = {
             field: [{normalised(name) for name in rank.split()} - taken for rank in ranks]
@@ -74,9 +75,8 @@ class FieldMapping:
         paths = {_path(name) for field in fields or sources for name in sources[field]}
         paths |= set() if fields else self._paths
         parents = {path[:depth] for path in self._paths for depth in range(1, len(path))}
-        return (
-            paths | {("".join(path),) for path in paths}
-        ) - parents  # a key holds keys or a value, not both
+        # A key is read either for its value or for the keys within it.
+        return (paths | {("".join(path),) for path in paths}) - parents
 
     def _locate(self, columns: tuple[Column, ...]) -> Layout:
         fields = {}
@@ -200,9 +200,7 @@ def _ranks(sources: str, columns: tuple[Column, ...], *, or_leading_parts: bool 
     choices = _split(sources, columns)
     if or_leading_parts:
         choices += [parts[:count] for parts in choices for count in range(len(parts) - 1, 0, -1)]
-    found = (
-        source for parts in choices for source in product(*(columns_named(n, columns)[:4] for n in parts))
-    )
+    found = (source for parts in choices for source in product(*(columns_named(n, columns) for n in parts)))
     return [[source] for source in dict.fromkeys(found)]
 
 

@@ -80,7 +80,7 @@ def _epoch_time(text: NDArray[np.uint8], at: int, end: int, unit_digits: int) ->
 
 @inlined
 def _iso_time(text: NDArray[np.uint8], at: int, end: int) -> tuple[int, int]:
-    """2027-01-02T10:00[:00[.123]][Z|+01[[:]00]], also with a space for the T or before the offset."""
+    """2027-01-02T10:00[:00[.123]][Z|UTC|+01[[:]00]], also with a space for the T or before the offset."""
     year = _two_digits(text, at) * 100 + _two_digits(text, at + 2)
     month, day = _two_digits(text, at + 5), _two_digits(text, at + 8)
     hour, minute, second, micros = _two_digits(text, at + 11), _two_digits(text, at + 14), 0, 0
@@ -105,7 +105,8 @@ def _iso_time(text: NDArray[np.uint8], at: int, end: int) -> tuple[int, int]:
     outcome = LOCAL if at == end else ABSOLUTE
     at += at < end and text[at] == 32
     left = end - at
-    if left and not (left == 1 and text[at] | 32 == 122):
+    utc = left == 3 and text[at] == 85 and text[at + 1] == 84 and text[at + 2] == 67
+    if left and not utc and not (left == 1 and text[at] | 32 == 122):
         if (text[at] != 43 and text[at] != 45) or not (
             left == 3 or left == 5 or (left == 6 and text[at + 3] == 58)
         ):

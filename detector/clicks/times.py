@@ -53,7 +53,8 @@ class TimeReader:
         self._format = settings.time_format or ""
         self._unit_digits = _UNIT_DIGITS.get(self._format, BY_SIZE)
         try:
-            self.read(pl.Series(["0"]), "") if self._format or self._zone != "UTC" else None
+            if "%" in self._format:
+                _by_format(pl.Series(["0"]), self._format)
         except pl.exceptions.PolarsError as error:
             raise UsageError(f"input.time_format: {str(error).splitlines()[0]}") from None
 
@@ -148,7 +149,10 @@ def _from_serials(column: pl.Series) -> Times:
 
 def _from_spelling(column: pl.Series, pattern: str) -> Times:
     distinct = column.unique()  # logs spell the same second many times over
-    parts = distinct.str.to_lowercase().str.extract_groups(f"^{pattern}$").struct.unnest()
+    lower, pattern = distinct.str.to_lowercase(), f"^{pattern}$"
+    if not lower.str.contains(pattern).any():
+        return np.zeros(len(column), np.int64), np.full(len(column), UNREAD, np.uint8)
+    parts = lower.str.extract_groups(pattern).struct.unnest()
     year, hour, half = pl.col("year"), pl.col("hour").cast(pl.Int32), pl.col("half")
     offset = pl.coalesce("offset", pl.when(pl.col("utc").is_not_null()).then(pl.lit("Z")), pl.lit(""))
     iso = pl.format(

@@ -77,14 +77,14 @@ def find_format(
 
 
 def _text_format(lines: list[str]) -> str:
-    start = "".join(line[:100] for line in lines[:3])
-    one_a_line = sum(line.startswith("{") and line.endswith("}") for line in lines)
-    if re.match(r"\[\s*(\{|\]$)", start) and not (lines[0].endswith("]") and one_a_line):
+    """By most of the first lines, so that a few bad ones do not mislead."""
+    objects = sum(line.startswith("{") and not line.endswith(",") and len(line) > 2 for line in lines)
+    opening = "\n".join(line[:100] for line in lines[:5])
+    array = re.search(r"^\[\s*(\{|\]$)", opening, re.MULTILINE)
+    if array and (not objects or not opening.startswith("{")) and not (objects and lines[0].endswith("]")):
         return "json"
-    if sum(map(is_log_line, lines)) > max(one_a_line, len(lines) // 4):
+    if sum(map(is_log_line, lines)) > max(objects, len(lines) // 4):
         return "access-log"
-    if one_a_line > len(lines) // 10 and lines[0] != "{":
+    if objects > len(lines) // 10 and lines[0] != "{":
         return "jsonl"
-    if start.startswith("{") and re.match(r'\{\s*"', start):
-        return "jsonl" if sum(line.startswith('{"') for line in lines) > len(lines) // 2 else "json"
-    return "csv"
+    return "json" if re.match(r'\{\s*"', opening) else "csv"

@@ -76,8 +76,11 @@ def _merged(pieces: list[tuple[tuple[int, int], Path]]) -> Iterator[pl.DataFrame
         if first + step >= len(pieces):
             yield pl.concat(held).sort(_KEY)
             return
-        time, row = pieces[first + step][0]
-        before = (pl.col(_KEY[0]) < time) | ((pl.col(_KEY[0]) == time) & (pl.col(_KEY[1]) < row))
-        counts = [piece.select(before.sum()).item() for piece in held]
+        counts = [_rows_before(piece, *pieces[first + step][0]) for piece in held]
         yield pl.concat(piece[:count] for piece, count in zip(held, counts, strict=True)).sort(_KEY)
         held = [piece[count:] for piece, count in zip(held, counts, strict=True) if count < piece.height]
+
+
+def _rows_before(piece: pl.DataFrame, time: int, row: int) -> int:
+    times, rows = (piece[key].to_numpy() for key in _KEY)
+    return int(np.count_nonzero((times < time) | ((times == time) & (rows < row))))

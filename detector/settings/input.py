@@ -1,6 +1,7 @@
 """Settings for reading clicks."""
 
 import codecs
+import re
 from pathlib import Path
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
@@ -111,6 +112,8 @@ class InputSettings(Section):
     @field_validator("registry_url")
     @classmethod
     def _check_registry_url(cls, given: SecretStr | None) -> SecretStr | None:
-        if given and not given.get_secret_value().startswith(("http://", "https://")):
-            raise ValueError("the address must start with http:// or https://")
+        # An unescaped / or # in a password would turn the rest of it into a path, which messages show.
+        pattern = r"https?://([^/?#]*@)?(\[[0-9a-fA-F:]+\]|[\w.-]+)(:[0-9]+)?(/[^@?#\s]*)?"
+        if given and not re.fullmatch(pattern, given.get_secret_value()):
+            raise ValueError("give one address such as https://registry:8081, with any password URL-encoded")
         return given

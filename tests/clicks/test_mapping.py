@@ -69,6 +69,7 @@ def test_map(field, source, sent, expected):
 def test_a_mapped_column_is_not_also_guessed():
     click = read_one(CLICK | {"user_id": 3}, map={"publisher_id": "user_id"})
     assert (click["publisher_id"], click["device_id"]) == ("3", None)
+    assert read_one(CLICK, map={"device_id": "ip"})["ip"] == CLICK["ip"]
 
 
 def test_the_filter_passes_over_other_events_but_not_garbage():

@@ -49,6 +49,7 @@ READABLE = [
     b'{"\\u0074s":1798891200,"I P":" a\\n"}',
     b"\0\0\0\0\x07" + START + b"}",
     START + b',"ip":"b"}',
+    b'{"ts":1798891200,"^ip$":" a","^cost$":"1 USD","*":1}',
     START + b',"cost":NaN,"x":-Infinity}',
     START + b',"x":[1e999],"y":' + b"9" * 60 + b"}",
     START + b',"campaign":{"id":3},"country":["x"]}',
@@ -121,9 +122,15 @@ def test_a_key_may_first_appear_in_any_chunk(monkeypatch):
     assert frame["campaign_id"].to_list() == [None] * 50 + ["1", None, "2"]
 
 
+def test_a_broken_key_hides_no_neighbour_s():
+    assert decode([b'{"ip\0":1}', CLICK]).frame["ip"].to_list() == [None, CLICK["ip"]]
+
+
 def test_endless_spellings_of_a_name_are_all_read():
     values = [{"ts": 1, "i" + "_" * count + "p": count} for count in range(300)]
-    assert decode(values).frame["ip"].to_list() == [str(count) for count in range(300)]
+    frame = decode([*values, {key: 1 for value in values for key in value}]).frame
+    assert frame["ip"].to_list() == [*map(str, range(300)), None]
+    assert frame["rejection"][-1].startswith("too many spellings")
 
 
 def test_events_are_the_bytes_that_were_sent():

@@ -56,12 +56,11 @@ def test_rich_values_in_a_dict():
         "impression_time": np.datetime64("2027-01-02T12:00:00", "ns"),
         "ip": ipaddress.ip_address("10.0.0.1"),
         "device_id": uuid.UUID(int=1),
-        "click_id": b"k1",
         "publisher_id": np.int64(4),
         "cost": Decimal("0.25"),
     }
     row = read([click]).frame.select(*click).row(0)
-    assert row[:4] + row[5:] == (NOON, NOON, "10.0.0.1", str(uuid.UUID(int=1)), "4", 0.25)
+    assert row == (NOON, NOON, "10.0.0.1", str(uuid.UUID(int=1)), "4", 0.25)
 
 
 def test_a_bad_item_is_rejected_alone():

@@ -14,6 +14,7 @@ import pytest
 from detector.clicks.messages import MessageDecoder
 from detector.clicks.registry import RegistryUnavailable
 from detector.errors import UsageError
+from detector.settings import load_settings
 from detector.settings.input import InputSettings
 from tests.broker import require
 from tests.clicks.reading import CLICK, NOON, decode, events
@@ -147,6 +148,12 @@ def test_an_outage_raises_and_the_same_values_are_read_after_it(registry, failur
 def test_credentials_are_sent(registry, settings, header):
     decode([avro(1, RECORD)], registry_url=registry.url, **settings)
     assert registry.asked == [("/schemas/ids/1", header)]
+
+
+def test_a_password_that_breaks_the_address_is_not_shown():
+    with pytest.raises(UsageError, match="URL-encoded") as raised:
+        load_settings(None, {"input.registry_url": "http://me:12/s3cret@127.0.0.1"})
+    assert "s3cret" not in str(raised.value)
 
 
 def test_mutual_tls(tmp_path):

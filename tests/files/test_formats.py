@@ -56,6 +56,7 @@ FILES = {
     "array": ARRAY,
     "array on one line": json.dumps(CLICKS),
     "array an item a line": "[\n" + ",\n".join(map(json.dumps, CLICKS)) + "\n]",
+    "array without brackets": ",\n".join(map(json.dumps, CLICKS)),
     "pretty objects": "\n".join(json.dumps(click, indent=2) for click in CLICKS),
     "parquet": parquet(TABLE),
     "typed parquet": parquet(
