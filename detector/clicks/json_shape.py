@@ -14,7 +14,7 @@ from detector.clicks.mapping import Column
 from detector.clicks.names import normalised
 
 Key = tuple[bytes, int]
-"""A key as it was written, in its quotes, and how its value began: with a bracket, the n of null, or else 0."""
+"""A key as written, in its quotes, and how its value began: a bracket, the n of null, or else 0."""
 Tree = dict[str, "Tree | bool"]
 """Keys that lead to more keys, or to a value; True if that value is a time."""
 

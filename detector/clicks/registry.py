@@ -14,6 +14,10 @@ from detector.settings.input import InputSettings
 
 _TIMEOUT_SECONDS = 5
 _NO_SUCH_SCHEMA = 40403
+_MENDS = {
+    404: ". Check input.registry_url",
+    **dict.fromkeys((401, 403), ". Check the registry's credentials"),
+}
 
 
 class RegistryUnavailable(DetectorError):
@@ -69,12 +73,7 @@ class Registry:
                 with error:
                     if error.code == 404 and _error_code(error.read()) == _NO_SUCH_SCHEMA:
                         return None
-                mend = (
-                    "the credentials in input.registry_*"
-                    if error.code in (401, 403)
-                    else "input.registry_url"
-                )
-                cause = f"HTTP {error.code}. Check {mend}"
+                cause = f"HTTP {error.code}{_MENDS.get(error.code, '')}"
         except (OSError, http.client.HTTPException) as error:
             cause = str(getattr(error, "reason", error))
         except ValueError:

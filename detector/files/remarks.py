@@ -28,8 +28,6 @@ class Remarks:
             self._first_rejection = first_problem(frame, "rejection")
         self._records += frame.height
         self._rejected += rejected
-        if self._records >= _ENOUGH_REJECTED:
-            self.insist_on_clicks()
         if frame["unread"].null_count() < frame.height:
             cause = pl.col("unread").str.split(": ").list.first().alias("cause")
             for (name,), rows in frame.drop_nulls("unread").group_by(cause, maintain_order=True):
@@ -42,6 +40,10 @@ class Remarks:
             self._clicks += len(click_times)
             self._latest = max(self._latest, int(click_times.max()))
             self._whole_minutes = self._whole_minutes and not (click_times % (60 * _SECOND_US)).any()
+
+    @property
+    def hopeless(self) -> bool:
+        return self._rejected == self._records >= _ENOUGH_REJECTED
 
     def insist_on_clicks(self) -> None:
         if self._records and self._rejected == self._records:

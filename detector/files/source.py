@@ -131,13 +131,17 @@ class ClickSource:
                 frame = self._clicks(file, records, columns)
                 if len(self._columns) < _MOST_COLUMNS_NOTED:
                     self._columns |= dict.fromkeys(_keys(records, columns) if format.is_json else columns)
-                if format.is_json and not frame["rejection"].null_count() and self._columns:
-                    self._require(file, tuple(self._columns))
                 self._remarks.watch(frame, _click_times(frame))
+                if self._remarks.hopeless:
+                    self._insist_on_clicks()
                 self._rows_read += frame.height
                 yield ClickBatch(frame, records.events)
             file.fraction_read = 1.0
-        if self._columns:  # in JSON, a key may first appear in the last record
+        self._insist_on_clicks()
+
+    def _insist_on_clicks(self) -> None:
+        """Left until the end where there is hope, as a JSON key may first appear in the last record."""
+        if self._columns:
             self._require(self._files[0], tuple(self._columns))
         self._remarks.insist_on_clicks()
 

@@ -112,6 +112,22 @@ def test_a_json_key_may_first_appear_late(tmp_path, monkeypatch):
     assert frame.select("publisher_id", "campaign_id").rows()[-2:] == [(None, None), ("4", "5")]
 
 
+def test_a_long_file_of_rejects_is_given_up_early(tmp_path, monkeypatch):
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 100_000)
+    source = source_of(tmp_path, '{"clicked": 1, "ip": "a"}\n' * 50_000)
+    with pytest.raises(UsageError, match="--map timestamp=clicked"):
+        list(source)
+    assert source.progress < 0.5
+
+
+def test_a_bad_first_block_is_no_reason_to_give_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 12)
+    assert read(tmp_path, '{"ip": "a"}\n{"ts": 1, "ip": "b"}\n')["rejection"].to_list() == [
+        "no timestamp",
+        None,
+    ]
+
+
 LOG = r"""10.0.0.1 - - [02/Jan/2027:15:30:00 +0330] "GET /click?pub=a%20b&c=1 HTTP/1.1" 302 0 "-" "A \"B\" é"
 ::1 - jo ann [02/Jan/2027:12:00:01 +0000] "GET /click?c=2 HTTP/2.0" 302 - "https://x.example/" "C" "-" rt=0.1
 
