@@ -196,9 +196,9 @@ class Pipeline:
     def settings(self, changes=None):
         return load_settings(overrides={"monitoring.port": 0, **self.values, **(changes or {})})
 
-    def send(self, clicks, key="ip"):
+    def send(self, clicks, key="ip", times="epoch"):
         keys = key and [text and text.encode() for text in clicks[key]]
-        self.send_values(json_values(clicks.drop("label", strict=False), "epoch"), keys)
+        self.send_values(json_values(clicks.drop("label", strict=False), times), keys)
 
     def send_values(self, values, keys=None):
         with Writer(self.settings().kafka, self.input) as writer:
@@ -253,7 +253,11 @@ class Pipeline:
             )
 
     def settle(self, seconds=90):
-        until(lambda: self.lag() == 0, seconds)
+        def settled():
+            assert not [each.log for each in self.processes if (each.process.poll() or 0) > 0]
+            return self.lag() == 0
+
+        until(settled, seconds)
 
     def admin(self):
         return closing(KafkaAdminClient(bootstrap_servers=self.broker.address))

@@ -16,11 +16,11 @@ from detector.kafka.topics import Offsets
 Decode = Callable[[Records], ClickBatch]
 Item = TypeVar("Item")
 
-_HELD_BYTES = 8 << 20
+_HELD_BYTES = 4 << 20
 _LEAST_SHARE_BYTES = 512 << 10
-_PINNED_BYTES = 48 << 20
+_PINNED_BYTES = 24 << 20
 _ROW_BYTES = 64
-_BATCH_ROWS = 32768
+_BATCH_ROWS = 16384
 
 # The rows of the table of waiting records. A serial number finds a record's chunk, and its row there.
 _PARTITION, _OFFSET, _SENT_MS, _TIME, _BYTES, _SERIAL = range(6)

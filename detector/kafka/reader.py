@@ -14,7 +14,7 @@ from detector.kafka.records import Records, joined, unpack
 from detector.kafka.topics import Offsets, Topics
 from detector.settings.service import KafkaSettings
 
-FETCH_BYTES = 8 << 20
+FETCH_BYTES = 4 << 20
 _IDLE_WAIT_MS = 500
 _BUSY_WAIT_MS = 5
 _STALLED_SECONDS = 30

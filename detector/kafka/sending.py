@@ -43,6 +43,11 @@ class BatchProducer:
     def close(self) -> None:
         disconnect(self._producer)
 
+    def expect(self, *topics: str) -> None:
+        """Look the topics up in the background, so that the first send need not."""
+        for topic in topics:
+            self._producer._sender.add_topic(topic)
+
     def send(
         self,
         topic: str,

@@ -1,5 +1,6 @@
 """What the cluster says about topics, and creating them."""
 
+import time
 from dataclasses import dataclass
 from types import TracebackType
 from typing import NamedTuple, Self
@@ -113,10 +114,18 @@ class Topics:
 
     def committed(self, topic: Topic) -> dict[int, Commit]:
         """The group's offsets on all partitions, without waiting for transactions that are under way."""
-        group = self._settings.group_id
+        group, deadline = self._settings.group_id, time.monotonic() + _TIMEOUT_MS / 1000
+        while True:
+            try:
+                offsets = self._admin.list_group_offsets(group)[group]
+                break
+            except (errors.CoordinatorNotAvailableError, errors.CoordinatorLoadInProgressError):
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
         return {
             place.partition: Commit(found.offset, found.metadata or "")
-            for place, found in self._admin.list_group_offsets(group)[group].items()
+            for place, found in offsets.items()
             if place.topic == topic.name and found.offset >= 0
         }
 

@@ -61,6 +61,7 @@ class Outbox:
             # A transaction that follows another closely is first told to wait.
             retry_backoff_ms=2,
         )
+        self._producer.expect(settings.output_topic, settings.dead_letter_topic)
         self._time_ms = 0
 
     def close(self) -> None:

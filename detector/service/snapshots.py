@@ -81,7 +81,7 @@ class Snapshots:
         room, self._room, self._due = self._room.result(), None, float("inf")
         with self._metrics.timing("snapshot"):
             arrays = {
-                name: _copy(array, room[name]) for name, array in engine.export_state(copy=False).items()
+                name: _copy(array, room.get(name)) for name, array in engine.export_state(copy=False).items()
             }
         return Snapshot(self._origin(engine, offsets), arrays)
 
@@ -133,8 +133,9 @@ def _room_for(arrays: Arrays) -> Arrays:
     return room
 
 
-def _copy(array: NDArray[Any], room: NDArray[Any]) -> NDArray[Any]:
-    if (array.shape, array.dtype) != (room.shape, room.dtype):
+def _copy(array: NDArray[Any], room: NDArray[Any] | None) -> NDArray[Any]:
+    # The model and the incidents may have changed since the room was made.
+    if room is None or (array.shape, array.dtype) != (room.shape, room.dtype):
         return array.copy()
     room[...] = array
     return room

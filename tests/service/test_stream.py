@@ -89,10 +89,10 @@ def test_clicks_before_the_start_only_warm_up(pipeline, clicks, partitions, star
 
 
 def test_wild_times_do_not_upset_the_merge(pipeline, clicks):
-    wild = pl.Series([4_070_908_800 * 10**6, 86_400 * 10**6] * 3)
+    wild = pl.Series([4_070_908_800 * 10**6, 0] * 3)
     clicks = clicks.with_columns(clicks["timestamp"].clone().scatter([0, 1, 3001, 3002, 9000, 9001], wild))
     run = pipeline(6)
-    run.send(clicks)
+    run.send(clicks, times="iso")
     worker = run.run()
     output = run.output()
     output.audit(clicks)
