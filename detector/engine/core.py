@@ -14,7 +14,7 @@ from detector.engine.incidents import Incidents
 from detector.engine.learner import Learner, Stretch
 from detector.engine.model import Floats, Model
 from detector.engine.verdicts import Incident, Status, Verdict, Verdicts, gathered
-from detector.features.columns import Columns
+from detector.features.columns import Columns, open_columns
 from detector.features.evidence import STRENGTH, Evidence
 from detector.features.state import State
 from detector.features.views import VIEWS, Views
@@ -76,14 +76,14 @@ class Engine:
         steps = []
         for start in range(0, len(rows), _STEP_ROWS):
             step_rows = rows[start : start + _STEP_ROWS]
-            decision, stretches, evidence = self._step(frame.slice(start, _STEP_ROWS))
+            with open_columns(frame.slice(start, _STEP_ROWS)) as columns:
+                decision, stretches, evidence = self._step(columns)
             steps.append((step_rows, decision))
             if units is not None:
                 _fill_units(units, step_rows, stretches, evidence)
         return gathered(passed_over, steps)
 
-    def _step(self, frame: pl.DataFrame) -> tuple[Verdicts, list[Stretch], tuple[Evidence, ...]]:
-        columns = Columns(frame)
+    def _step(self, columns: Columns) -> tuple[Verdicts, list[Stretch], tuple[Evidence, ...]]:
         self._views.identify(columns)
         copies = self._rules.find_copies(columns)
         if copies and copies.repeated.any():

@@ -1,9 +1,13 @@
 """A batch of readable clicks as the plain arrays that kernels work on."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 import polars as pl
 
-from detector.features.hashing import Keys, pack_texts
+from detector.clicks.spans import Spans, text_spans
+from detector.features.hashing import Keys, hash_texts
 from detector.features.state import record
 
 _TEXT_FIELDS = ("ip", "device_id", "click_id", "user_agent", "publisher_id", "campaign_id", "country")
@@ -49,12 +53,12 @@ CLICK = record(
 
 
 class Columns:
-    def __init__(self, frame: pl.DataFrame) -> None:
-        self.frame = frame
+    def __init__(self, frame: pl.DataFrame, spans: Spans) -> None:
+        self.frame, self._spans = frame, spans
         self.count = count = frame.height
-        self.text, self._offsets, keys = pack_texts([frame.get_column(name) for name in _TEXT_FIELDS])
-        self.sent_keys = keys.reshape(SUBNET, count)
+        self.sent_keys = np.empty((SUBNET, count), np.int64)
         """A row per field, for its text as it was sent."""
+        hash_texts(*spans, self.sent_keys.ravel())
         self.keys = np.empty((SUBNET + 1, count), np.int64)
         """The same and SUBNET, for what the click is counted under."""
         self.keys[:SUBNET] = self.sent_keys
@@ -63,9 +67,20 @@ class Columns:
         self.impressions_us = _times(frame.get_column("impression_time"))
         self.clicks = np.zeros(count, CLICK)
 
-    def offsets_of(self, field: int) -> Keys:
-        """Where each click's value of a field starts in `text`, and where the last one ends."""
-        return self._offsets[field * self.count : (field + 1) * self.count + 1]
+    def text_of(self, field: int) -> Spans:
+        text, starts, lengths = self._spans
+        rows = slice(field * self.count, (field + 1) * self.count)
+        return text, starts[rows], lengths[rows]
+
+
+@contextmanager
+def open_columns(frame: pl.DataFrame) -> Iterator[Columns]:
+    """The text is lent, not copied, so `text_of` holds only inside the block."""
+    texts = frame.get_column(_TEXT_FIELDS[0]).clone()
+    for name in _TEXT_FIELDS[1:]:
+        texts.append(frame.get_column(name))
+    with text_spans(texts) as spans:
+        yield Columns(frame, spans)
 
 
 def _times(column: pl.Series) -> Keys:

@@ -7,16 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detector.compiled import inlined, kernel
-from detector.features.columns import Columns
+from detector.features.columns import COUNTRY, Columns
 from detector.features.counters import fade, ramp
 from detector.features.evidence import Notes, note
-from detector.features.hashing import Keys
+from detector.features.hashing import Keys, pair_key
 from detector.features.state import Rows, State, record
-from detector.features.table import Slots, Table, row_of
+from detector.features.table import Slots, Table, is_new, row_of
 from detector.features.targets import Target, TargetBatch
 
 ORIGIN_TALLY = record(minute="i4", visitors="f4", strays="f4")  # strays went where few of its others did
 _TARGET_TALLY = record(minute="i8", visitors="f8")
+_MARKET_SLOTS = 1 << 13  # no keys are kept: a collision can only make it more lenient
 _MEMORY_MINUTES = 120.0
 _MOST = 16.0  # so that sheer size cannot make up for a lack of devotion
 _TOLERANCE = 2.0  # times the odds of the target's share: carriers and countries have their favourites
@@ -33,6 +34,7 @@ class Concentration:
             origins.rows(name, ORIGIN_TALLY),
             target.table.rows(name, _TARGET_TALLY),
             state.zeros(f"{name}.everyone", 1, _TARGET_TALLY),
+            state.zeros(f"{name}.markets", _MARKET_SLOTS, ORIGIN_TALLY),
         )
 
     def observe(
@@ -42,6 +44,8 @@ class Concentration:
         _observe(
             *self._tallies,
             *slots,
+            columns.keys[COUNTRY],
+            target.keys,
             columns.clicks,
             target.repeats.clicks,
             notes,
@@ -58,15 +62,25 @@ def _add(tally: Any, minute: int, visitors: float) -> float:
     return tally.visitors  # type: ignore[no-any-return]
 
 
+@inlined
+def _market_share(markets: Rows, country: int, target: int, minute: int, vote: float) -> float:
+    """The target's share in the click's country, by origins: each has one vote, so a farm has few."""
+    on_target = _add(markets[pair_key(country, target) >> 8 & _MARKET_SLOTS - 1], minute, vote)
+    return min(0.9, (on_target - 1) / (_add(markets[country >> 8 & _MARKET_SLOTS - 1], minute, vote) + 50))
+
+
 @kernel
 def _observe(
     pairs: Rows,
     origins: Rows,
     targets: Rows,
     totals: Rows,
+    markets: Rows,
     pair_slots: Slots,
     origin_slots: Slots,
     target_slots: Slots,
+    countries: Keys,
+    target_keys: Keys,
     clicks: Rows,
     repeats: NDArray[np.float32],
     notes: Notes,
@@ -82,14 +96,20 @@ def _observe(
         if target_slots[i] >= 0:
             target = row_of(targets, target_slots, i)
             fact.share = (_add(target, click.minute, 0.0) + 1) / (_add(everyone, click.minute, 0.0) + 2)
-        strength = 0.0
+        strength = devotion = 0.0
         if origin_slots[i] >= 0:
             origin = row_of(origins, origin_slots, i)
             origin.strays *= fade(click.minute - origin.minute, _MEMORY_MINUTES)
             at_origin = _add(origin, click.minute, visitors)
             if pair_slots[i] >= 0:
                 on_target = _add(row_of(pairs, pair_slots, i), click.minute, visitors)
-                expected = at_origin * _TOLERANCE * fact.share / (1 + (_TOLERANCE - 1) * fact.share)
+                share = fact.share
+                if countries[i] != 0:
+                    vote = 1.0 if is_new(pair_slots[i]) else 0.0
+                    share = max(
+                        share, _market_share(markets, countries[i], target_keys[i], click.minute, vote)
+                    )
+                expected = at_origin * _TOLERANCE * share / (1 + (_TOLERANCE - 1) * share)
                 if on_target <= max(1.2, expected, 0.08 * at_origin):
                     origin.strays += visitors
                 else:
@@ -99,8 +119,8 @@ def _observe(
                     strength = devotion * min(
                         _MOST * leniency, (on_target - expected) / math.sqrt(1 + expected / 2)
                     )
-                    note(notes, feature, i, strength, on_target, at_origin * fact.share)
-                fact.farmhands = strength
+                    note(notes, feature, i, strength, on_target, at_origin * share)
+                fact.farmhands = strength * devotion
         if target_slots[i] >= 0:
             # A flood must not raise the share that it is measured against.
             visitors /= 1 + (strength / 3 / leniency) ** 2

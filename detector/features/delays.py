@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 from detector.compiled import inlined, kernel
 from detector.features.columns import NO_TIME, Columns
 from detector.features.counters import DAY, fade, ramp
-from detector.features.evidence import Evidence, Notes, note, strength_of_odds
+from detector.features.evidence import STRENGTH, Evidence, Notes, note, strength_of_odds
 from detector.features.hashing import Keys, chance
 from detector.features.state import Rows, State, record
 from detector.features.table import Slots, row_of
 from detector.features.targets import DELAY, Target, TargetBatch
 
 _PER_OCTAVE = 4
-_SHORTEST_OCTAVE = -2
-_BINS = 20 * _PER_OCTAVE  # from 1/4 s to 73 h
-_EDGE = 2  # spare bins at each end, so that a click's neighbourhood is always in range
+_SHORTEST_OCTAVE = -2.25
+_BINS = 20 * _PER_OCTAVE  # from 0.2 s to 61 h
+_EDGE = 3  # spare bins at each end, so that a click's neighbourhood is always in range
 _LONGEST = 30 * DAY  # anything longer is a placeholder date
 _RECENT_MINUTES = 30.0
 _PAST_MINUTES = 720.0
@@ -111,6 +111,29 @@ def _allowed(spread: Any, norm: Any, at: int) -> float:
     return max(norm.near[at], min(1.25 * habit, norm.far[at]))  # type: ignore[no-any-return]
 
 
+@inlined
+def _look_for_a_script(spread: Any, norm: Any, at: int, fact: Any, notes: Notes, i: int) -> None:
+    """People's delays have a long tail. A script's all lie within an octave or so."""
+    count = usual = 0.0
+    for other in range(at - _EDGE, at + _EDGE + 1):
+        count += spread.recent[other]
+        usual += (spread.past[other] + 20 * norm.shares[other]) / (spread.past_visits + 20)
+    seen = count / spread.visits
+    # Where nearly all visits are like that, there may be no ordinary ones to compare with.
+    narrow = ramp(count / (spread.visits + 1), 0.88, 0.96)
+    if fact.growth > 0.25 and usual < 0.65:
+        ordinary = usual * (1 - fact.growth)
+        of_growth = (seen - ordinary - 0.5 / math.sqrt(spread.visits)) / fact.growth
+        scripted = ramp(of_growth, 0.7, 0.88) * ramp(seen - usual - 1 / math.sqrt(spread.visits), 0.0, 0.1)
+        strength = scripted * strength_of_odds(seen / (ordinary + 1 / spread.visits) - 1)
+        if strength > notes[STRENGTH, DELAY, i]:
+            note(notes, DELAY, i, strength, 100 * seen, 100 * usual)
+        spread.surplus = max(spread.surplus, scripted * fact.growth * spread.visits)
+        narrow = max(narrow, scripted)
+    fact.delay_oddness = max(fact.delay_oddness, narrow)
+    fact.delay_ratio = max(fact.delay_ratio, 3 * narrow)
+
+
 @kernel
 def _observe(
     spreads: Rows,
@@ -144,7 +167,7 @@ def _observe(
         lift = observed = typical = 0.0
         if spread.recent[at] > 1.2 * norm.near[at] * spread.visits:
             count = allowed = 0.0
-            for step in range(2 * _EDGE + 1):  # the bin itself, then outward
+            for step in range(5):  # the bin itself, then outward
                 other = at + (step + 1) // 2 * (1 if step % 2 else -1)
                 count += spread.recent[other]
                 allowed += _allowed(spread, norm, other)
@@ -172,4 +195,6 @@ def _observe(
                 100 * observed,
                 100 * typical,
             )
+        if spread.recent[at] > 0.08 * spread.visits > 0.8:
+            _look_for_a_script(spread, norm, at, fact, notes, i)
         norm.counts[at] += weights[i] / max(1.0, lift)

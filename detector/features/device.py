@@ -156,7 +156,7 @@ def _changed(tag: int, key: int) -> bool:
 @inlined
 def _volley_weight(click: Any) -> float:
     """Two clicks in the same whole second need not be at the same instant."""
-    return 0.2 if click.resolution else 1.0
+    return 0.2 if click.timestamp_us % 1_000_000 == 0 else 1.0
 
 
 @kernel

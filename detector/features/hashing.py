@@ -4,13 +4,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from detector.clicks.spans import text_spans
 from detector.compiled import inlined, kernel
-from detector.features.machine import load_word
+from detector.features.machine import load_word, prefetch
 
 Keys = NDArray[np.int64]
 Bytes = NDArray[np.uint8]
-
-_PADDING = pl.Series([" " * 8])  # lets the last value be read a word at a time
 
 
 @inlined
@@ -31,32 +30,30 @@ def chance(number: int) -> float:
 
 
 @inlined
-def word_at(text: Bytes, start: int, end: int) -> int:
-    """Up to eight bytes from `start`, without those from `end` on."""
-    word: int = load_word(text, start)
-    return word if end - start >= 8 else word & ((1 << 8 * (end - start)) - 1)
+def word_at(text: Bytes, start: int, length: int, at: int) -> int:
+    """Up to eight bytes of a value in `text_spans`, from its `at`th on, without reading past its storage."""
+    left = length - at
+    if left >= 8:
+        return int(load_word(text, start + at))
+    # A value under eight bytes lies in a view with room for twelve.
+    word: int = (
+        load_word(text, start) if length < 8 else load_word(text, start + length - 8) >> 8 * (8 - left)
+    )
+    return word & ((1 << 8 * left) - 1)
 
 
 @kernel
-def hash_texts(text: Bytes, offsets: NDArray[np.int64], keys: Keys) -> None:
+def hash_texts(text: Bytes, starts: Keys, lengths: Keys, keys: Keys) -> None:
     for i in range(len(keys)):
-        start, end = offsets[i], offsets[i + 1]
-        key = mix(0x3C6EF372, end - start)
-        for at in range(start, end, 8):
-            key = mix(key, word_at(text, at, end))
-        keys[i] = mix(key, 0x632BE5AB) | 1 if end > start else 0
-
-
-def pack_texts(columns: list[pl.Series]) -> tuple[Bytes, NDArray[np.int64], Keys]:
-    """The columns' values end to end, where each starts, and each one's key."""
-    values = pl.concat([*columns, _PADDING], rechunk=False)
-    offsets = np.zeros(len(values), np.int64)
-    np.cumsum(values.str.len_bytes().fill_null(0).to_numpy()[:-1], dtype=np.int64, out=offsets[1:])
-    text = np.frombuffer(values.str.join("").cast(pl.Binary).item(), np.uint8)
-    keys = np.empty(len(values) - 1, np.int64)
-    hash_texts(text, offsets, keys)
-    return text, offsets, keys
+        prefetch(text, starts[min(i + 8, len(keys) - 1)])
+        key = mix(0x3C6EF372, lengths[i])
+        for at in range(0, lengths[i], 8):
+            key = mix(key, word_at(text, starts[i], lengths[i], at))
+        keys[i] = mix(key, 0x632BE5AB) | 1 if lengths[i] else 0
 
 
 def keys_of(texts: list[str]) -> Keys:
-    return pack_texts([pl.Series(texts, dtype=pl.String)])[2]
+    keys = np.empty(len(texts), np.int64)
+    with text_spans(pl.Series(texts, dtype=pl.String)) as spans:
+        hash_texts(*spans, keys)
+    return keys

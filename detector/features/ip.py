@@ -1,7 +1,5 @@
 """IP addresses as numbers, so that every spelling of one is the same address."""
 
-import ipaddress
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -67,7 +65,9 @@ def _ipv6(text: Bytes, start: int, end: int, groups: Groups, i: int) -> bool:
 
 
 @kernel
-def parse_addresses(text: Bytes, offsets: Keys, groups: Groups, addresses: Keys, subnets: Keys) -> None:
+def parse_addresses(
+    text: Bytes, starts: Keys, lengths: Keys, groups: Groups, addresses: Keys, subnets: Keys
+) -> None:
     """Key each IP by address (for IPv6 the /64, within which one host roams) and subnet (/24 or /48).
 
     An opaque id keeps the key it has in `addresses`, and has no subnet.
@@ -76,10 +76,10 @@ def parse_addresses(text: Bytes, offsets: Keys, groups: Groups, addresses: Keys,
         subnets[i] = 0
         if addresses[i] == 0:
             continue
-        quad = _ipv4(text, offsets[i], offsets[i + 1])
+        quad = _ipv4(text, starts[i], starts[i] + lengths[i])
         if quad >= 0:
             groups[i, 5], groups[i, 6], groups[i, 7] = 0xFFFF, quad >> 16, quad & 0xFFFF
-        elif not _ipv6(text, offsets[i], offsets[i + 1], groups, i):
+        elif not _ipv6(text, starts[i], starts[i] + lengths[i], groups, i):
             for at in range(8):
                 groups[i, at] = 0
             continue
@@ -94,9 +94,15 @@ def parse_addresses(text: Bytes, offsets: Keys, groups: Groups, addresses: Keys,
 def address_names(groups: list[int], as_sent: str) -> tuple[str, str | None]:
     """How reasons name the address and the subnet."""
     if groups[0] or groups[1] or groups[2]:
-        site = groups[0] << 112 | groups[1] << 96 | groups[2] << 80
-        return f"{ipaddress.IPv6Address(site | groups[3] << 64)}/64", f"{ipaddress.IPv6Address(site)}/48"
+        return _ipv6_network(groups[:4]), _ipv6_network(groups[:3])
     if not groups[5]:
         return as_sent, None
     subnet = f"{groups[6] >> 8}.{groups[6] & 255}.{groups[7] >> 8}"
     return f"{subnet}.{groups[7] & 255}", f"{subnet}.0/24"
+
+
+def _ipv6_network(groups: list[int]) -> str:
+    written = ":".join([f"{group:x}" for group in groups])
+    while written.endswith(":0"):
+        written = written[:-2]
+    return f"{written}::/{16 * len(groups)}"

@@ -61,7 +61,7 @@ class Placeholders:
 
     def drop_known(self, columns: Columns) -> None:
         for field in (ADDRESS, DEVICE, CLICK_ID):
-            _drop_known(self._known, columns.text, columns.offsets_of(field), columns.keys[field])
+            _drop_known(self._known, *columns.text_of(field), columns.keys[field])
 
     def choose_devices(self, columns: Columns) -> None:
         """Drop device ids that a crowd shares; where there is no id, let address and user agent stand in."""
@@ -82,12 +82,12 @@ def _is_macro(text: Bytes, start: int, end: int) -> bool:
 
 
 @kernel
-def _drop_known(known: Keys, text: Bytes, offsets: Keys, keys: Keys) -> None:
+def _drop_known(known: Keys, text: Bytes, starts: Keys, lengths: Keys, keys: Keys) -> None:
     for i in range(len(keys)):
         slot = keys[i] >> 8 & _SLOTS - 1
         while known[slot] != 0 and known[slot] != keys[i]:
             slot = slot + 1 & _SLOTS - 1
-        if keys[i] != 0 and (known[slot] != 0 or _is_macro(text, offsets[i], offsets[i + 1])):
+        if keys[i] != 0 and (known[slot] != 0 or _is_macro(text, starts[i], starts[i] + lengths[i])):
             keys[i] = 0
 
 

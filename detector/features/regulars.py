@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 
 from detector.compiled import inlined, kernel
 from detector.features.columns import Columns
-from detector.features.counters import HOUR, MINUTE, fade, ramp
-from detector.features.device import RECENT
+from detector.features.counters import HOUR, fade, ramp
 from detector.features.evidence import STRENGTH, Evidence, Notes, note, strength_of_odds
 from detector.features.state import Rows, State, record
 from detector.features.table import Slots, Table, row_of
@@ -27,7 +26,7 @@ _DEPTH = len(_LEVELS)
 _LEVEL_OF = np.searchsorted(_LEVELS, np.arange(14), side="right").clip(1) - 1
 _LATEST_MINUTES = 5.0
 _RECENT_MINUTES = 30.0
-_NORM_MINUTES = 360.0
+_NORM_MINUTES = 25.0
 _QUICK_RETURN = 40 * 60.0
 
 _CROWD = record(
@@ -43,11 +42,9 @@ _NORM = record(
     minutes="i8",
     total="f8",
     at_level=("f8", _DEPTH),
-    latest_total="f8",
-    latest=("f8", _DEPTH),
-    returns="f8",
-    to_same="f8",
     on_odd="f8",
+    returns="f8",
+    to_same="f8",  # returns to the target of the device's last click
 )
 HAUNTS = record(last="i4", before="i4")
 """The two latest targets of a device, as row numbers plus 1."""
@@ -67,25 +64,18 @@ class Regulars:
 
 
 @inlined
-def _memory_minutes(norm: Any) -> float:
-    """Activity rises while a cold start fills its counts, so a young stream has a short memory."""
-    return float(min(_NORM_MINUTES, norm.minutes / 4))
-
-
-@inlined
 def _age(crowd: Any, norm: Any, minute: int) -> None:
     if norm.minute != minute:
+        # The norm must never lag behind the crowds, or a cold start or a drift would look like a botnet.
         norm.minutes += 1
-        left = fade(minute - norm.minute, _memory_minutes(norm))
-        lately, norm.minute = fade(minute - norm.minute, _LATEST_MINUTES), minute
+        left = fade(minute - norm.minute, min(_NORM_MINUTES, norm.minutes / 2))
+        norm.minute = minute
         norm.total *= left
+        norm.on_odd *= left
         norm.returns *= left
         norm.to_same *= left
-        norm.latest_total *= lately
-        norm.on_odd *= lately
         for level in range(_DEPTH):
             norm.at_level[level] *= left
-            norm.latest[level] *= lately
     minutes, crowd.minute = minute - crowd.minute, minute
     left, lately = fade(minutes, _RECENT_MINUTES), fade(minutes, _LATEST_MINUTES)
     for level in range(_DEPTH):
@@ -102,22 +92,6 @@ def _stays_among_odd(haunts: Any, row: int, crowds: Rows) -> float:
     if haunts.last != row + 1:
         haunts.last, haunts.before = row + 1, haunts.last
     return 1.0 if haunts.before == 0 else 0.1 + 0.9 * ramp(crowds[haunts.before - 1].oddness, 0.05, 0.3)
-
-
-@inlined
-def _learn(norm: Any, level: int, lesson: float, suspicion: float, oddness: float) -> None:
-    """Add a visit to what is normal. A crowd on a few targets adds no more than would have been expected."""
-    usual = (norm.at_level[level] + 1) / (norm.total + 1)
-    wave = max(1.0, norm.latest[level] / (norm.latest_total + 1) / usual)
-    norm.on_odd += lesson * ramp(oddness, 0.05, 0.3)
-    lesson /= max(1.0, suspicion / wave / 1.3)
-    norm.latest[level] += lesson
-    norm.latest_total += lesson
-    # A change on all targets at once may be a flood, so the norm follows it by at most e-fold an hour.
-    if norm.minutes > RECENT / MINUTE:
-        lesson /= max(1.0, wave / (1 + _memory_minutes(norm) / 60))
-    norm.at_level[level] += lesson
-    norm.total += lesson
 
 
 @kernel
@@ -164,6 +138,8 @@ def _observe(
             everyone += crowd.at_level[other]
         per_count = 1 / (norm.total + 1)
         ordinary = min(everyone, (crowd.at_level[0] + 1) / (norm.at_level[0] * per_count + 0.01))
+        # A botnet's first clicks pass for ordinary ones, unless their delays give them away.
+        ordinary = min(ordinary, everyone * (1 - fact.delay_oddness * max(0.5, 0.9 * fact.growth)))
 
         # How much of the target's traffic is from devices about as active as this one or more, beyond doubt?
         count = share = lift = observed = typical = odds = surplus = paced = 0.0
@@ -189,7 +165,7 @@ def _observe(
             peers = min(peers - 0.7 * math.sqrt(peers), (crowd.latest[level] - presence) * 8)
             own_level = peers / (ordinary * norm.at_level[level] * per_count + 0.05) - 1
             # Few honest devices make visit after visit to odd targets only.
-            by_chance = (norm.to_same + 20) / (norm.returns + 20) + 2 * norm.on_odd / (norm.latest_total + 1)
+            by_chance = (norm.to_same + 20) / (norm.returns + 20) + 2 * norm.on_odd / (norm.total + 1)
             faithful = 1 / min(1.0, by_chance + 0.1)
             faithful = 1.0 if click.visits < 2 else faithful if click.visits < 3 else min(5.0, faithful**2)
             odds = min(odds, own_level) * exclusive * faithful * fact.delay_ratio
@@ -205,4 +181,8 @@ def _observe(
             suspicion = min(lift, own_level + 1)
         strength = notes[STRENGTH, REPEATERS, i] + notes[STRENGTH, SURGE, i] + notes[STRENGTH, DELAY, i]
         click.explained = 0.99 * ramp(strength, 1.0, 4.0)
-        _learn(norm, level, fact.say * presence, suspicion, crowd.oddness)
+        # An odd crowd teaches the norm little more than would have been expected in its place.
+        lesson = fact.say * presence / max(1.0, suspicion / 1.5)
+        norm.at_level[level] += lesson
+        norm.total += lesson
+        norm.on_odd += lesson * ramp(crowd.oddness, 0.05, 0.3)

@@ -24,6 +24,8 @@ class State:
         self._bytes: dict[str, NDArray[np.uint8]] = {}
 
     def zeros(self, name: str, count: int, dtype: DTypeLike) -> Rows:
+        if name in self._bytes:
+            raise ValueError(f"two arrays are called {name}")
         size = count * np.dtype(dtype).itemsize
         memory = np.zeros(size + _CACHE_LINE, np.uint8)
         start = -memory.ctypes.data % _CACHE_LINE

@@ -31,7 +31,7 @@ class Table:
         buckets = max(1, int(state.budget_bytes * share) // (_WAYS * (row_bytes + _INDEX_BYTES)))
         self._state, self._name, self._capacity = state, name, buckets * _WAYS
         self._index = state.zeros(f"{name}.index", 2 * self._capacity, np.uint32)
-        self._tally = state.zeros(f"{name}.tally", 3, np.int64)
+        self._tally = state.zeros(f"{name}.usage", 3, np.int64)
         if tallied:
             state.tallies.append(self._tally[:2])
 

@@ -74,9 +74,7 @@ class Views:
         keys = columns.keys
         self.clock.stamp(columns.timestamps_us, columns.clicks)
         self._placeholders.drop_known(columns)
-        parse_addresses(
-            columns.text, columns.offsets_of(ADDRESS), columns.ip_groups, keys[ADDRESS], keys[SUBNET]
-        )
+        parse_addresses(*columns.text_of(ADDRESS), columns.ip_groups, keys[ADDRESS], keys[SUBNET])
 
     def observe(self, columns: Columns) -> Findings:
         """Count identified clicks, and say what stands out about each."""

@@ -49,7 +49,7 @@ class RepeatedIds:
     def find(self, columns: Columns) -> Copies:
         copies = Copies(np.zeros(columns.count, np.bool_), np.zeros(columns.count, np.float32))
         slots = self._table.locate(columns.keys[CLICK_ID])
-        ids = (columns.text, columns.offsets_of(CLICK_ID), columns.timestamps_us)
+        ids = (*columns.text_of(CLICK_ID), columns.timestamps_us)
         _find(self._entries, self._ring, self._written, slots, *ids, self._horizon_us, *copies)
         return copies
 
@@ -61,7 +61,8 @@ def _find(
     written: Keys,
     slots: Slots,
     text: Bytes,
-    offsets: Keys,
+    starts: Keys,
+    lengths: Keys,
     timestamps_us: Keys,
     horizon_us: int,
     repeated: NDArray[np.bool_],
@@ -72,22 +73,22 @@ def _find(
         if slots[i] < 0:
             continue
         entry = row_of(entries, slots, i)
-        start, end = offsets[i], offsets[i + 1]
-        if end - start > MAX_ID_BYTES:
+        start, length = starts[i], lengths[i]
+        if length > MAX_ID_BYTES:
             continue
-        words = (end - start + 7) // 8
+        words = (length + 7) // 8
         first = entry.end - words - _HEADER_WORDS
-        if first >= max(0, written[0] - len(ring)) and ring[entry.end - 1 & wrap] == end - start:
+        if first >= max(0, written[0] - len(ring)) and ring[entry.end - 1 & wrap] == length:
             gap_us = abs(timestamps_us[i] - ring[entry.end - 2 & wrap])
             same = gap_us <= horizon_us
             for word in range(words):
-                same &= ring[first + word & wrap] == word_at(text, start + 8 * word, end)
+                same &= ring[first + word & wrap] == word_at(text, start, length, 8 * word)
             if same:
                 repeated[i], gaps[i] = True, gap_us / 1e6
                 continue
         at = written[0]
         for word in range(words):
-            ring[at + word & wrap] = word_at(text, start + 8 * word, end)
+            ring[at + word & wrap] = word_at(text, start, length, 8 * word)
         ring[at + words & wrap] = timestamps_us[i]
-        ring[at + words + 1 & wrap] = end - start
+        ring[at + words + 1 & wrap] = length
         entry.end = written[0] = at + words + _HEADER_WORDS
