@@ -1,0 +1,133 @@
+"""Each kind of evidence catches what it is for, and spares the honest traffic that resembles it."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from tests.traffic import addresses, bots, clicks, crowd, engine, judged, mixed, names, share_flagged
+
+HOUR = 3600
+rng = np.random.default_rng(5)
+
+
+@pytest.fixture(scope="module")
+def background():
+    return crowd(40_000, 5 * HOUR)
+
+
+def like(template, label="bot", **fields):
+    return template.with_columns(
+        label=pl.lit(label),
+        **{k: pl.Series(v) if np.ndim(v) else pl.lit(v, pl.String) for k, v in fields.items()},
+    )
+
+
+def strangers(count, begin, end, seed=3):
+    return like(
+        crowd(count, end - begin, begin=begin, seed=seed),
+        device_id=names("new", range(count)),
+        ip=addresses(np.arange(count) + 5_000_000),
+    )
+
+
+ATTACKS = {
+    "device_burst": bots(1, 300, 2 * HOUR, 2 * HOUR + 200),
+    "device_rate": bots(2, 300, 2 * HOUR, 4 * HOUR),
+    "device_cadence": clicks(2 * HOUR + 400.0 * np.arange(27), "bot", device_id="timer", ip="9.9.9.9"),
+    "device_volley": like(bots(1, 40, 2 * HOUR, 2 * HOUR + 1), campaign_id=names("c", range(40))),
+    "device_disguise": bots(
+        1,
+        70,
+        2 * HOUR,
+        5 * HOUR,
+        ip=addresses(np.arange(70) + 7_000_000),
+        publisher_id=names("p", rng.integers(60, size=70)),
+    ),
+    "device_pursuit": bots(
+        1, 40, 2 * HOUR, 5 * HOUR, campaign_id="c30", publisher_id=names("p", rng.integers(60, size=40))
+    ),
+    "address_publisher": like(strangers(300, 2 * HOUR, 3 * HOUR), ip="9.9.9.9", publisher_id="p40"),
+    "address_campaign": like(strangers(300, 2 * HOUR, 3 * HOUR), ip="2001:db8::1", campaign_id="c30"),
+    "subnet_publisher": like(
+        strangers(250, 2 * HOUR, 3 * HOUR), ip=names("9.9.9.", range(250)), publisher_id="p40"
+    ),
+    "address_churn": like(strangers(3000, 3 * HOUR, 5 * HOUR), ip="9.9.9.9"),
+    "publisher_delay": bots(3000, 1, 2 * HOUR, 4 * HOUR, delay=rng.uniform(600, 20_000, 3000)),
+    "publisher_repeaters": bots(150, 15, 2 * HOUR, 5 * HOUR),
+    "campaign_repeaters": bots(150, 15, 2 * HOUR, 5 * HOUR, campaign_id="c30", publisher_id=None),
+    "publisher_strangers": like(strangers(3000, 2 * HOUR, 5 * HOUR), publisher_id="p40"),
+}
+
+
+@pytest.mark.parametrize("code", ATTACKS)
+def test_an_attack_is_caught_for_its_reason_and_bystanders_are_spared(background, code):
+    result = judged(mixed(background, ATTACKS[code]))
+    caught = result.filter("fraud", label="bot")
+    assert share_flagged(result, "bot") > 0.6
+    assert caught["codes"].list.contains(code).mean() > 0.3
+    assert share_flagged(result, "honest") < 0.005
+
+
+def hourly_readers():
+    reader = np.repeat(np.arange(200), 5)
+    seconds = rng.uniform(0, HOUR, 200)[reader] + np.tile(np.arange(5), 200) * HOUR + rng.normal(0, 200, 1000)
+    return clicks(
+        seconds.clip(0),
+        delay=0.5 + rng.lognormal(2, 0.9, 1000),
+        device_id=names("reader", reader),
+        ip=addresses(reader + 6_000_000),
+        publisher_id="p40",
+    )
+
+
+OTHERS = crowd(6000, 5 * HOUR, seed=2)
+LOOKALIKES = {
+    "gateway": like(OTHERS, ip="9.9.9.9"),
+    "gateway without ids": like(OTHERS, ip="9.9.9.9", device_id=None),
+    "gateway without ids or agents": like(OTHERS, ip="9.9.9.9", device_id=None, user_agent=None),
+    "relay": like(OTHERS, ip=names("9.9.9.", rng.integers(30, size=6000))),
+    "flash crowd": like(strangers(5000, 3 * HOUR, 3.5 * HOUR), publisher_id="p40"),
+    "new publisher": like(strangers(3000, 2 * HOUR, 5 * HOUR), publisher_id="new"),
+    "launch": like(crowd(6000, 2 * HOUR, begin=3 * HOUR, seed=2), campaign_id="new"),
+    "hourly readers": hourly_readers(),
+    **{
+        f"placeholder {word}": like(OTHERS, device_id=word)
+        for word in ("empty", "0" * 32, "${IDFA}", "5f3a9c0e")
+    },
+    "placeholder click id": like(OTHERS, click_id="{click_id}"),
+}
+
+
+@pytest.mark.parametrize("name", LOOKALIKES)
+def test_a_look_alike_is_spared(background, name):
+    result = judged(mixed(background, like(LOOKALIKES[name], "alike")))
+    assert (result.filter(label="alike")["verdict"] > 0).mean() < 0.01
+
+
+def test_a_named_placeholder_counts_as_missing(background):
+    odd = like(crowd(300, HOUR, begin=2 * HOUR, seed=2), "alike", device_id="x", publisher_id="p3")
+    assert share_flagged(judged(mixed(background, odd)), "alike") > 0.9
+    assert share_flagged(judged(mixed(background, odd), engine(state__placeholder_ids="x")), "alike") == 0
+
+
+OPTIONAL = ["user_agent", "publisher_id", "campaign_id", "impression_time"]
+
+
+@pytest.mark.parametrize(
+    "absent",
+    [[field] for field in [*OPTIONAL, "ip", "device_id"]] + [[*OPTIONAL, "ip"], [*OPTIONAL, "device_id"]],
+)
+def test_any_subset_of_the_fields_will_do(background, absent):
+    frame = mixed(background, bots(1, 3000, 3 * HOUR, 4 * HOUR))
+    result = judged(frame.with_columns(pl.lit(None, frame.schema[field]).alias(field) for field in absent))
+    assert share_flagged(result, "bot") > 0.85
+    assert share_flagged(result, "honest") < 0.001
+
+
+@pytest.mark.parametrize("rate", [1, 100, 100_000])
+def test_any_rate_will_do_even_in_whole_seconds(rate):
+    seconds = 40_000 / rate
+    frame = mixed(crowd(40_000, seconds), bots(1, 400, seconds / 2, seconds * 0.7))
+    result = judged(frame.with_columns(pl.col("timestamp", "impression_time") // 10**6 * 10**6))
+    assert share_flagged(result, "bot") > 0.9
+    assert share_flagged(result, "honest") < 0.001

@@ -1,0 +1,130 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from detector.engine.verdicts import Verdict
+from detector.features.columns import CLICK_ID, open_columns
+from detector.features.state import State
+from detector.rules.repeats import RepeatedIds
+from tests.traffic import addresses, bots, clicks, crowd, engine, judged, mixed, names
+
+
+def codes(seconds, judge=None, **fields):
+    strangers = {"device_id": names("d", range(len(seconds))), "ip": addresses(range(len(seconds)))}
+    frame = clicks(seconds, **(strangers | fields))
+    return [";".join(found) for found in judged(frame, judge or engine(state__memory_mb=1))["codes"]]
+
+
+def test_only_the_copy_of_a_click_id_is_void_and_only_within_the_horizon():
+    found = codes([0, 10, 3600, 3601, 3700], click_id="k1")
+    assert found == ["", "repeated_click_id", "repeated_click_id", "", "repeated_click_id"]
+
+
+def test_a_repeat_is_unbillable_and_its_flag_says_so():
+    verdicts = engine().process(clicks([0, 7.5], click_id="k1", ip="9.9.9.9"))
+    assert verdicts.verdict.tolist() == [Verdict.VALID, Verdict.INVALID]
+    assert verdicts.unbillable.tolist() == [False, True]
+    [[reason]] = verdicts.flags.reasons
+    assert (reason.entity, reason.observed) == ("click:k1", 7.5)
+    assert "only this copy is void" in reason.text
+
+
+def test_ids_that_collide_are_no_repeats():
+    ids = ["abcdefgh1", "abcdefgh2", "abcdefgh", "abcdefgh\0", "abcdefgh\0"]
+    with open_columns(clicks([0] * 5, click_id=ids)) as columns:
+        columns.keys[CLICK_ID] = 12345
+        assert RepeatedIds(State(2**20), 60).find(columns).repeated.tolist() == [False] * 4 + [True]
+
+
+@given(st.lists(st.integers(1, 400), min_size=1, max_size=300), st.sampled_from([0.01, 8]))
+def test_a_repeat_is_never_made_up_and_with_room_never_missed(numbers, memory_mb):
+    ids = ["k" * (number % 50) + str(number) for number in numbers]
+    found = np.array(codes([0] * len(ids), engine(state__memory_mb=memory_mb), click_id=ids)) != ""
+    truth = np.array([id_ in ids[:at] for at, id_ in enumerate(ids)])
+    assert not (found & ~truth).any()
+    assert memory_mb < 1 or (found == truth).all()
+
+
+def test_a_stream_delivered_twice_makes_nobody_suspicious():
+    once = mixed(crowd(5000, 3600), bots(1, 11, 2000, 3600))
+    once = once.with_columns(click_id=np.array(names("k", range(once.height))))
+    result = judged(mixed(once, once))
+    assert (result["verdict"] == Verdict.INVALID).sum() >= once.height
+    assert not result["fraud"].any()
+
+
+@pytest.mark.parametrize(
+    ("seconds", "campaigns", "expected"),
+    [
+        ([0.5, 2.4, 4.5], "aaa", ["", "double_click", ""]),
+        ([0.5, 1.0, 1.5], "aba", ["", "", "double_click"]),
+        ([5.5, 4.5], "aa", ["", "double_click"]),
+        ([0.5, 0.6], [None, None], ["", ""]),
+        # In whole seconds, two apart may be nearly three.
+        ([1, 11, 21, 22, 24], "aaaaa", ["", "", "", "double_click", ""]),
+        ([0, 60, 120, 120], "aaaa", [""] * 4),
+    ],
+)
+def test_double_clicks(seconds, campaigns, expected):
+    assert codes(seconds, device_id="d", campaign_id=list(campaigns)) == expected
+
+
+def test_people_without_ids_at_one_gateway_do_not_double_each_other():
+    frame = crowd(3000, 600).with_columns(
+        ip=np.array(["9.9.9.9"] * 3000), device_id=np.array(["null"] * 3000)
+    )
+    assert (judged(frame)["verdict"] > 0).sum() <= 1
+    assert codes([0.1, 0.9], device_id=None, ip="9.9.9.9", campaign_id="c") == ["", "double_click"]
+
+
+@pytest.mark.parametrize(
+    ("second", "delay", "expected"),
+    [
+        (0.5, 0.299, "click_too_soon"),
+        (0.5, 0.3, ""),
+        (0.5, -4, "click_before_impression"),
+        (5, 0.1, "click_too_soon"),
+        (5, 0, ""),  # both whole: up to a second may have passed
+        (5, -1, "click_before_impression"),
+    ],
+)
+def test_impossible_delays(second, delay, expected):
+    assert codes([second], delay=delay) == [expected]
+
+
+def test_click_times_cut_to_whole_seconds_get_the_benefit_of_the_doubt():
+    assert codes([1, 2, 3, 4, 5], delay=[7.3, 5.1, 9.9, -0.4, -2.5])[3:] == ["", "click_before_impression"]
+
+
+@pytest.mark.parametrize(
+    ("agent", "declared"),
+    [
+        ("Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)", True),
+        ("Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 HeadlessChrome/120.0.0.0 Safari/537.36", True),
+        ("python-requests/2.31.0", True),
+        ("curl/8.4.0", True),
+        ("Sogou web spider/4.0", True),
+        ("okhttp/4.12.0", False),
+        ("Dalvik/2.1.0 (Linux; U; Android 13; CUBOT_X30 Build/TP1A)", False),
+        ("Mozilla/5.0 (Linux; Android 12) Chrome/114.0 Mobile Safari/537.36 SogouMobileBrowser/6.1", False),
+        ("Mozilla/5.0 (Linux; Android 14; wv) Chrome/126.0 Mobile Safari/537.36 MetaIAB Facebook", False),
+        (None, False),
+    ],
+)
+def test_declared_crawlers(agent, declared):
+    judge, expected = engine(state__memory_mb=1), ["declared_crawler" if declared else ""]
+    assert codes([0], judge, user_agent=agent) == codes([9], judge, user_agent=agent) == expected
+
+
+def test_each_rule_can_be_switched_off():
+    fields = {"click_id": "k", "device_id": "d", "campaign_id": "c", "user_agent": "curl/8", "delay": 0.1}
+    assert codes([0.5, 0.7], **fields)[1] == "declared_crawler;click_too_soon;repeated_click_id;double_click"
+    assert codes([0.5, 0.7], engine(rules__enabled=False), **fields) == ["", ""]
+    off = engine(
+        rules__crawlers=False,
+        rules__repeat_seconds=0,
+        rules__double_click_seconds=0,
+        rules__min_delay_seconds=0,
+    )
+    assert codes([0.5, 0.7], off, **fields) == ["", ""]
