@@ -63,6 +63,8 @@ def connect(kind: Any, settings: KafkaSettings, **options: Any) -> Any:
     passed = _passed_through(settings)
     config = {**_DEFAULTS, **_FIXED, **_connection(settings, passed), **options, **passed}
     config = {key: value for key, value in config.items() if key in kind.DEFAULT_CONFIG}
+    if "group_id" not in config:
+        config.pop("group_instance_id", None)
     networks: list[Network] = []
 
     def network(**values: Any) -> Network:

@@ -56,6 +56,9 @@ class BatchFetcher:
         """How long the broker may hold the next fetches while it has nothing to send."""
         self._fetcher.config["fetch_max_wait_ms"] = milliseconds
 
+    def topic_id(self, name: str) -> object:
+        return self._consumer._cluster.topic_id(name)
+
     def position(self, partition: Any) -> int:
         """The next offset to read. Unlike the consumer's own, this never waits for the broker."""
         return int(self._consumer._subscription.assignment[partition].position.offset)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import reduce
 from typing import TypeVar
 
 import numpy as np
@@ -48,11 +49,13 @@ class Merged:
         self._row_of = table[_SERIAL] - firsts[self._chunk_of]
         sizes = np.array([len(chunk.records) for chunk in chunks])
         rows = (np.cumsum(sizes) - sizes)[self._chunk_of] + self._row_of
-        frame = (
-            pl.concat([chunk.batch.frame for chunk in chunks]) if len(chunks) > 1 else chunks[0].batch.frame
-        )
-        in_place = bool((np.diff(rows) == 1).all())
-        self.frame = frame.slice(int(rows[0]), len(rows)) if in_place else frame[rows]
+        frame = reduce(pl.DataFrame.vstack, (chunk.batch.frame for chunk in chunks))
+        if (np.diff(rows) == 1).all():
+            self.frame = frame.slice(int(rows[0]), len(rows))
+        else:
+            # Column by column, since a frame would hand the work to Polars' threads and wait for a core.
+            index = pl.Series(rows.astype(np.uint32))
+            self.frame = pl.DataFrame([column[index] for column in frame.get_columns()])
 
     @property
     def batch(self) -> ClickBatch:
@@ -172,8 +175,8 @@ class Merge:
 
 def event_times(frame: pl.DataFrame) -> NDArray[np.int64]:
     """Each row's time in microseconds, or `NO_TIME` where it is no readable click."""
-    times: NDArray[np.int64] = frame.get_column("timestamp").fill_null(NO_TIME).to_numpy()
-    rejections, skipped = frame.get_column("rejection"), frame.get_column("skipped")
+    times, rejections, skipped = map(frame.get_column, ("timestamp", "rejection", "skipped"))
     if rejections.null_count() == len(frame) and not skipped.any():
-        return times
-    return np.where((rejections.is_not_null() | skipped.fill_null(False)).to_numpy(), NO_TIME, times)
+        return times.to_numpy()
+    unreadable = rejections.is_not_null() | skipped.fill_null(False)
+    return np.where(unreadable.to_numpy(), NO_TIME, times.fill_null(NO_TIME).to_numpy())

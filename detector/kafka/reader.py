@@ -31,6 +31,8 @@ class Reader:
             max_partition_fetch_bytes=max(FETCH_BYTES // max(len(partitions), 2), 128 << 10),
         )
         self._fetcher = BatchFetcher(self._consumer)
+        self._topic = topic
+        self._topic_id: object = None
         self._places = {partition: TopicPartition(topic, partition) for partition in sorted(partitions)}
         self._consumer.assign(list(self._places.values()))
         self.seek(dict.fromkeys(partitions, 0))
@@ -57,6 +59,9 @@ class Reader:
         # One fetch per broker is in flight, so one that waits on idle partitions would hold up a backlog.
         self._fetcher.set_wait(_BUSY_WAIT_MS if self._backlog() else _IDLE_WAIT_MS)
         runs = self._fetcher.poll(timeout_ms, max_runs=len(partitions) + FETCH_BYTES // RUN_BYTES)
+        self._topic_id = self._topic_id or self._fetcher.topic_id(self._topic)
+        if self._fetcher.topic_id(self._topic) not in (self._topic_id, None):
+            raise errors.UnknownTopicIdError(f"the topic `{self._topic}` has been replaced")
         if self._backlog():
             self._fetcher.set_wait(_BUSY_WAIT_MS)
             self._fetcher.fetch_ahead()

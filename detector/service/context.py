@@ -4,6 +4,8 @@ import logging
 import threading
 from dataclasses import dataclass, field
 
+from detector.api import new_engine
+from detector.engine.core import Engine
 from detector.kafka.topics import Offsets
 from detector.monitoring import catalogue
 from detector.monitoring.metrics import Metrics
@@ -29,6 +31,11 @@ class Context:
     """Times that the worker has had to start over since its last commit."""
     size_divisor: int = 1
     """Grows when the broker refuses a batch, which happens only where its size limit may not be read."""
+
+    def blank_engine(self) -> Engine:
+        """Without lists: the worker holds the last good ones, and the file may be broken just now."""
+        rules = self.settings.rules.model_copy(update={"lists": None})
+        return new_engine(self.settings.model_copy(update={"rules": rules}))
 
     def report_gap(self, message: str) -> None:
         self.metrics.count(catalogue.INPUT_GAPS)

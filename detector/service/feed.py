@@ -36,7 +36,8 @@ class Feed:
         self, reader: Reader, decode: Decode, plan: Plan, limits: Offsets | None, metrics: Metrics
     ) -> None:
         self.stop = threading.Event()
-        self._reader, self._plan, self._limits, self._metrics = reader, plan, limits, metrics
+        self._reader, self._plan, self._metrics = reader, plan, metrics
+        self._limits = None if limits is None else dict.fromkeys(plan.resume, 0) | limits
         self._merge = Merge(plan.resume, decode)
 
     def __iter__(self) -> Iterator[Step]:

@@ -62,10 +62,11 @@ class Recovery:
         partitions: Collection[int],
         committed: Mapping[int, Commit],
         snapshots: Snapshots,
-        engine: Engine,
+        blank_engine: Callable[[], Engine],
         recreated: bool,
-    ) -> Plan:
-        """Decide where to resume, and restore what a snapshot offers into `engine`."""
+    ) -> tuple[Plan, Engine]:
+        """Decide where to resume, and give the engine as it stands at `replay_from`."""
+        engine = blank_engine()
         try:
             snapshot: Snapshot | Unusable = snapshots.load()
         except Unusable as why:
@@ -79,12 +80,13 @@ class Recovery:
                 raise snapshot
             self._restore(snapshot, snapshots.fingerprint(engine), engine)
         except Unusable as why:
+            engine = blank_engine() if why.__cause__ else engine
             self._rebuild(why, first_start=not committed and not isinstance(snapshot, Snapshot))
         for partition, bookmark in self.plan.bookmarks.items():
             # Clicks that no published total includes yet must be seen again, whatever the horizon.
             earliest = min(self.plan.replay_from[partition], bookmark.totals.counted)
             self.plan.replay_from[partition] = max(earliest, self._starts[partition])
-        return self.plan
+        return self.plan, engine
 
     def _notice_forgotten_group(self, snapshot: Snapshot) -> None:
         if snapshot.origin.topic_id != self._topic.id:
@@ -128,16 +130,11 @@ class Recovery:
         """The offset to resume at, given the committed one."""
         place = f"`{self._topic.name}` partition {partition}"
         bookmark, start = read_bookmark(commit), self._starts[partition]
-        if bookmark and bookmark.topic_id != self._topic.id:
+        end, same_topic = self._written[partition], bookmark and bookmark.topic_id == self._topic.id
+        # Old brokers give topics no id, which leaves only the offsets to go by.
+        if (bookmark and not same_topic) or (commit.offset > end and not self._topic.id):
             self.plan.recreated = True
             self._report_gap(f"{place}: the topic was recreated. Reading it from its start")
-            return start
-        if commit.offset > self._written[partition]:
-            self.plan.recreated = True
-            self._report_gap(
-                f"{place}: the committed offset {commit.offset} lies past the end, "
-                f"{self._written[partition]}, so the log was cut or recreated. Reading it from its start"
-            )
             return start
         if bookmark and bookmark.offset == commit.offset:
             self.plan.bookmarks[partition] = bookmark
@@ -152,7 +149,12 @@ class Recovery:
                 f"{place}: offsets {commit.offset} to {start - 1} ({start - commit.offset} records) were "
                 "lost to retention or deleted before they were judged. Going on from the first that is left"
             )
-        return max(commit.offset, start)
+        if commit.offset > end:
+            self._report_gap(
+                f"{place}: the committed offset {commit.offset} lies past the end, {end}. If the broker "
+                "has lost records, those written since are not judged. Going on from the end"
+            )
+        return min(max(commit.offset, start), end)
 
     def _restore(self, snapshot: Snapshot, fingerprint: str, engine: Engine) -> None:
         plan, origin = self.plan, snapshot.origin
@@ -167,7 +169,10 @@ class Recovery:
             raise Unusable("does not match the group's offsets")
         if (horizon := self._horizon_us()) and origin.clock_us and origin.clock_us < horizon - HOUR_US:
             raise Unusable("is older than a rebuild reaches")
-        engine.restore_state(snapshot.arrays)
+        try:
+            engine.restore_state(snapshot.arrays)
+        except (KeyError, ValueError) as error:
+            raise Unusable("does not fit this release's tables") from error
         for partition in plan.resume:
             plan.replay_from[partition] = max(origin.offsets.get(partition, 0), self._starts[partition])
         log.info("Restored the snapshot; replaying %s records since", f"{self._replay_length():,}")

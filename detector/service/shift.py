@@ -5,11 +5,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from kafka import errors
 
-from detector.api import new_engine
 from detector.engine.core import Engine
 from detector.engine.verdicts import Status
 from detector.kafka.reader import Reader, sample
@@ -29,7 +28,6 @@ from detector.service.recovery import Plan, Recovery
 from detector.service.seeking import Seeker
 from detector.service.snapshots import Snapshots
 from detector.service.stages import CalledOff, Stage
-from detector.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +60,7 @@ class Shift:
         self._keying_known = not self._settings.service.share_partitions or self._topic.partitions == 1
         self._next_keying_check = 0.0
         self._warming_up = False
-        self._stages: list[Stage[object]] = []
+        self._stages: list[Stage[Any]] = []
 
     def run(self) -> None:
         settings, metrics, began = self._settings, self._metrics, time.monotonic()
@@ -85,7 +83,9 @@ class Shift:
             publisher = Publisher(self._topic, plan, outbox, accounts, probation, snapshots, metrics)
             feed = Feed(reader, self._decoder, plan, self._context.exit_at, metrics)
             judge = Judge(settings, engine, self._context.lists, snapshots, metrics, limits.message)
-            outcomes = self._start("judge", judge.outcomes(self._start("feed", iter(feed))), ahead=4)
+            # Live clicks fetched early would only grow old in the queue.
+            steps = self._start("feed", iter(feed), lambda step: 0 if step.caught_up else 1)
+            outcomes = self._start("judge", judge.outcomes(steps), lambda _: 3)
             self._publish(outcomes, feed, publisher, began)
             if self._phase is Phase.ACTIVE:
                 self._commit(publisher, last=True)
@@ -98,10 +98,12 @@ class Shift:
     def _recover(
         self, committed: dict[int, Commit], reader: Reader, snapshots: Snapshots
     ) -> tuple[Engine, Plan, Accounts]:
-        context, topics, engine = self._context, self._cluster.topics, blank_engine(self._settings)
+        context, topics = self._context, self._cluster.topics
         seeker = Seeker(reader, self._decoder)
         recovery = Recovery(self._settings.service, topics, self._topic, seeker, context.report_gap)
-        plan = recovery.run(self._partitions, committed, snapshots, engine, context.recreated)
+        plan, engine = recovery.run(
+            self._partitions, committed, snapshots, context.blank_engine, context.recreated
+        )
         return engine, plan, Accounts(self._settings, plan, topics)
 
     def _publish(self, outcomes: Stage[Outcome], feed: Feed, publisher: Publisher, began: float) -> None:
@@ -160,7 +162,7 @@ class Shift:
             if self._context.stop.is_set():
                 raise CalledOff
         if health.phase is Phase.WAITING and not self._decoder.waiting:
-            log.info("Going on")
+            log.info("Back in touch. Going on")
         health.phase = Phase.WAITING if self._decoder.waiting else self._phase
         self._next_group_poll = time.monotonic() + _GROUP_POLL_SECONDS
         if self._group.partitions != self._partitions or self._group.topic_changed():
@@ -168,9 +170,8 @@ class Shift:
         before, self._identity = self._identity, self._group.identity
         # While this worker was expelled, or missed a round of sharing, another may have held its partitions.
         missed = self._identity.generation_id > before.generation_id + 1
-        if self._identity.member_id != before.member_id or (
-            missed and self._settings.service.share_partitions
-        ):
+        expelled = self._identity.member_id != before.member_id
+        if expelled or (missed and self._settings.service.share_partitions):
             raise Reassigned
 
     def _read_committed(self) -> dict[int, Commit]:
@@ -187,36 +188,28 @@ class Shift:
 
         def check() -> bool:
             records = sample(self._settings.kafka, self._topic.name, SAMPLE_RECORDS)
-            if len(records):
-                self._next_keying_check = time.monotonic() + _KEYING_SECONDS
-            return bool(len(records)) and is_keyed_by_sender(
-                self._topic.name, records, self._decoder(records)
-            )
+            if not len(records):
+                return False
+            self._next_keying_check = time.monotonic() + _KEYING_SECONDS
+            return is_keyed_by_sender(self._topic.name, records, self._decoder(records))
 
         self._keying_known = self._aside(check)
 
     def _aside(self, work: Callable[[], Result]) -> Result:
         """Do slow work on another thread, while this one stays in the group."""
-        stage = self._start("recovery", ((work(),) for _ in range(1)))
+        stage = self._start("recovery", ((work(),) for _ in range(1)), lambda _: 1)
         while not (result := stage.get(_TURN_SECONDS)):
             self._metrics.health.beat()
             self._attend()
         self._stages.pop()
         return result[0]
 
-    def _start(self, name: str, items: Iterator[Result], ahead: int = 1) -> Stage[Result]:
+    def _start(self, name: str, items: Iterator[Result], ahead: Callable[[Result], int]) -> Stage[Result]:
         stage = Stage(name, items, self._called_off, ahead)
-        self._stages.append(stage)  # type: ignore[arg-type]
+        self._stages.append(stage)
         return stage
 
     def _call_off(self) -> None:
         self._called_off.set()
         for stage in self._stages:
             stage.join(_JOIN_SECONDS)
-
-
-def blank_engine(settings: Settings) -> Engine:
-    """Without lists: the worker holds the last good ones, and the file may be broken just now."""
-    return new_engine(
-        settings.model_copy(update={"rules": settings.rules.model_copy(update={"lists": None})})
-    )

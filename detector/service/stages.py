@@ -1,8 +1,8 @@
-"""Threads that work one step ahead of each other, and how they are called off."""
+"""Threads that work a few steps ahead of each other, and how they are called off."""
 
-import queue
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
@@ -15,21 +15,28 @@ class CalledOff(Exception):
 
 
 class Stage(Generic[Item]):
-    """Runs an iterator on a thread of its own, until it ends or `called_off` is set."""
+    """Runs an iterator on a thread of its own, until it ends or `called_off` is set.
 
-    def __init__(self, name: str, items: Iterator[Item], called_off: threading.Event, ahead: int = 1) -> None:
+    After each item, `ahead(item)` says how many may wait unread when work on the next begins.
+    """
+
+    def __init__(
+        self, name: str, items: Iterator[Item], called_off: threading.Event, ahead: Callable[[Item], int]
+    ) -> None:
         self.finished = False
-        self._called_off = called_off
-        self._queue: queue.Queue[Item | BaseException] = queue.Queue(ahead)
+        self._called_off, self._ahead = called_off, ahead
+        self._waiting: deque[Item | BaseException] = deque()
+        self._changed = threading.Condition()
         self._thread = threading.Thread(target=self._work, args=(items,), name=name, daemon=True)
         self._thread.start()
 
     def get(self, timeout: float) -> Item | None:
         """The next item, or None if none came in time. Raises what the stage raised."""
-        try:
-            item = self._queue.get(not self.finished, timeout)
-        except queue.Empty:
-            return None
+        with self._changed:
+            if self.finished or not self._changed.wait_for(lambda: self._waiting, timeout):
+                return None
+            item = self._waiting.popleft()
+            self._changed.notify()
         if not isinstance(item, BaseException):
             return item
         self.finished = True
@@ -49,16 +56,18 @@ class Stage(Generic[Item]):
 
     def _work(self, items: Iterator[Item]) -> None:
         try:
-            while self._put(next(items)):
-                pass
+            while not self._called_off.is_set():
+                self._put(item := next(items))
+                self._wait_for_room(self._ahead(item))
         except BaseException as error:  # StopIteration too
             self._put(error)
 
-    def _put(self, item: Item | BaseException) -> bool:
-        while not self._called_off.is_set():
-            try:
-                self._queue.put(item, timeout=_CHECK_SECONDS)
-            except queue.Full:
-                continue
-            return True
-        return False
+    def _put(self, item: Item | BaseException) -> None:
+        with self._changed:
+            self._waiting.append(item)
+            self._changed.notify()
+
+    def _wait_for_room(self, ahead: int) -> None:
+        with self._changed:
+            while len(self._waiting) > ahead and not self._called_off.is_set():
+                self._changed.wait(_CHECK_SECONDS)

@@ -7,6 +7,7 @@ from kafka import OffsetAndMetadata, TopicPartition, errors
 from detector.kafka.sending import BatchProducer
 from detector.kafka.topics import Topics
 from detector.service.publishing import Publisher
+from detector.service.snapshot_file import read_snapshot, write_snapshot
 from tests.pipeline import CRAWLER, metric, traffic, until
 
 
@@ -176,6 +177,32 @@ def test_a_rewound_group_is_reported_and_judges_as_it_did_before(pipeline, click
         flag for flag in before.flags if flag["source"]["offset"] >= 9000
     ]
     assert after.totals() == before.totals()
+
+
+def test_an_offset_past_the_end_is_reported_and_flags_nothing_again(pipeline, clicks, caplog):
+    run = pipeline()
+    run.send(clicks[:1000])
+    run.run()
+    with run.admin() as admin:
+        place = TopicPartition(run.input, 0)
+        admin.alter_group_offsets(run.values["kafka.group_id"], {place: OffsetAndMetadata(5000)})
+    run.run()
+    assert "5000 lies past the end, 1000" in caplog.text
+    assert run.lag() == 0
+    run.output().audit(clicks[:1000])
+
+
+def test_a_snapshot_that_does_not_fit_the_engine_is_passed_over(pipeline, clicks, tmp_path, caplog):
+    run, state = pipeline(), {"service.state_dir": tmp_path}
+    run.send(clicks[:5000])
+    run.run(state)
+    snapshot = read_snapshot(path := next(tmp_path.iterdir()))
+    snapshot.arrays.popitem()
+    write_snapshot(path, snapshot)
+    run.send(clicks[5000:])
+    run.run(state)
+    assert "does not fit" in caplog.text
+    assert run.output().verdicts() == run.undisturbed(clicks)
 
 
 def test_a_deleted_group_is_noticed_by_its_snapshot(pipeline, clicks, tmp_path, caplog):
