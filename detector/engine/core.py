@@ -25,7 +25,7 @@ from detector.settings import Settings
 STATE_VERSION = 1
 """Raise it with any change to the state's arrays or to how keys are hashed."""
 
-_STEP_ROWS = 16384  # small enough for a step's arrays to stay in the processor's cache
+_STEP_ROWS = 32768  # bounds the memory that one step needs
 
 
 class Engine:

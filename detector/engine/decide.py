@@ -40,7 +40,8 @@ def decide(
     models: list[str | None] = [None] * len(rows)
     flags: list[Flag | None] = []
     if len(rows):
-        entities = name_entities(columns, rows)
+        flagged = columns.frame[rows]
+        entities = name_entities(columns, flagged, rows, fraud[rows])
         charges = rule_charges(breaches, rows)
         for stretch in stretches:
             charges += forest_charges(stretch, evidence, view_scores, rows)
@@ -50,7 +51,7 @@ def decide(
         clicks = columns.clicks[rows]
         facts = (
             np.round(clicks["time"] * 1e6).astype(np.int64).tolist(),
-            columns.frame.get_column("cost").gather(rows).to_list(),
+            flagged.get_column("cost").to_list(),
             clicks["number"].tolist(),
             clicks["clock"].tolist(),
         )
@@ -77,7 +78,8 @@ def _record(
     culprits: list[str | None] = []
     for turn in turns.tolist():
         culprits += [
-            flag and incidents.add(flag) for flag in flags[len(culprits) : np.searchsorted(rows, turn)]
+            incidents.add(flag) if flag else None
+            for flag in flags[len(culprits) : np.searchsorted(rows, turn)]
         ]
         incidents.tick(int(periods[turn]))
-    return culprits + [flag and incidents.add(flag) for flag in flags[len(culprits) :]]
+    return culprits + [incidents.add(flag) if flag else None for flag in flags[len(culprits) :]]

@@ -188,7 +188,7 @@ def _charge(case: _Case, flag: Flag) -> None:
     if flag.time_us > incident.end_us:
         incident.end_us = flag.time_us
     count = incident.reasons[flag.code] = incident.reasons.get(flag.code, 0) + 1
-    if count >= max(incident.reasons.values()):
+    if 2 * count > incident.clicks or count >= max(incident.reasons.values()):
         incident.text = flag.text
     if entity := flag.entities[-1]:
         publisher, publishers = entity[len("publisher:") :], incident.publishers

@@ -4,6 +4,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from detector.engine.learner import Stretch
@@ -38,19 +39,21 @@ class Charge(NamedTuple):
     typical: Floats
 
 
-def name_entities(columns: Columns, rows: NDArray[np.int64]) -> list[Entities]:
-    """For each of the rows, its `ENTITIES` as reasons write them."""
-    texts = (
-        columns.frame.get_column(name).gather(rows).to_list()
-        for name in ("ip", "device_id", "campaign_id", "publisher_id", "click_id")
-    )
+def name_entities(
+    columns: Columns, flagged: pl.DataFrame, rows: NDArray[np.int64], fraud: NDArray[np.bool_]
+) -> list[Entities]:
+    """For each flagged row, its `ENTITIES` as reasons write them. The unbillable need no origin."""
+    fields = ("ip", "device_id", "campaign_id", "publisher_id", "click_id")
+    texts = [flagged.get_column(name).to_list() for name in fields]
     groups = columns.ip_groups[rows].view("V16").ravel().tolist()
     agents = np.where(
         columns.clicks["anonymous"][rows], columns.sent_keys[AGENT, rows] >> 8 & 0xFFFFFF, -1
     ).tolist()
     named: list[Entities] = []
-    for packed, agent, ip, device, campaign, publisher, click in zip(groups, agents, *texts, strict=True):
-        address, subnet = _origin_entities(packed, ip) if ip else (None, None)
+    for in_full, packed, agent, ip, device, campaign, publisher, click in zip(
+        fraud.tolist(), groups, agents, *texts, strict=True
+    ):
+        address, subnet = _origin_entities(packed, ip) if ip and (in_full or agent >= 0) else (None, None)
         if agent >= 0 and address:
             device = f"~{address.removeprefix('address:')}+{agent:06x}"
         named.append(
@@ -78,7 +81,9 @@ def rule_charges(breaches: list[Breach], rows: NDArray[np.int64]) -> list[Charge
         if len(flags := np.flatnonzero(broken[rows])):
             # Signs of fraud come before what merely makes a click unbillable.
             rank = np.full(len(flags), -1 if signal in UNBILLABLE else np.inf, np.float32)
-            seen = np.broadcast_to(observed, len(broken))[rows[flags]]
+            seen = (
+                observed[rows[flags]] if isinstance(observed, np.ndarray) else np.full(len(flags), observed)
+            )
             charges.append(Charge(signal, flags, rank, seen, np.full(len(flags), typical, np.float32)))
     return charges
 
@@ -118,24 +123,20 @@ def forest_charges(
 
 def write_reasons(charges: list[Charge], entities: list[Entities]) -> list[list[Reason]]:
     """Each flag's reasons, strongest first."""
-    written: list[Reason] = []
-    for signal, flags, _, observed, typical in charges:
-        code, kind, text = signal.code, ENTITIES.index(signal.entity), signal.text
-        written += [
-            Reason(
-                code,
-                entities[flag][kind] or _narrowest(entities[flag]),
-                seen,
-                usual,
-                _sentence(text, seen, usual),
-            )
-            for flag, seen, usual in zip(flags.tolist(), _rounded(observed), _rounded(typical), strict=True)
-        ]
-    flags = np.concatenate([charge.flags for charge in charges])
-    order = np.lexsort((-np.concatenate([charge.rank for charge in charges]), flags))
-    ordered = [written[at] for at in order.tolist()]
-    ends = np.cumsum(np.bincount(flags)).tolist()
-    return [ordered[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+    flags, ranks, observed, typical = (
+        np.concatenate(parts) for parts in list(zip(*charges, strict=True))[1:]
+    )
+    order = np.lexsort((-ranks, flags))
+    which = np.repeat(np.arange(len(charges)), [len(charge.flags) for charge in charges])[order].tolist()
+    kinds = [(signal.code, ENTITIES.index(signal.entity), signal.text) for signal, *_ in charges]
+    reasons: list[list[Reason]] = [[] for _ in entities]
+    for charge, flag, seen, usual in zip(
+        which, flags[order].tolist(), _rounded(observed[order]), _rounded(typical[order]), strict=True
+    ):
+        code, kind, text = kinds[charge]
+        entity = entities[flag][kind] or _narrowest(entities[flag])
+        reasons[flag].append(Reason(code, entity, seen, usual, _sentence(text, seen, usual)))
+    return reasons
 
 
 def _narrowest(entities: Entities) -> str:
@@ -144,10 +145,8 @@ def _narrowest(entities: Entities) -> str:
 
 def _rounded(values: Floats) -> list[float]:
     """To as many places as anyone would quote."""
-    exact = values.astype(np.float64)
-    rounded: list[float] = np.where(
-        exact < 1, exact.round(3), np.where(exact < 100, exact.round(2), exact.round())
-    ).tolist()
+    scale = np.where(values < 1, 1000.0, np.where(values < 100, 10.0, 1.0))
+    rounded: list[float] = (np.rint(values * scale) / scale).tolist()
     return rounded
 
 

@@ -24,7 +24,7 @@ def scores_frame(
             pl.Series("row", rows, pl.Int64),
             frame.get_column("click_id"),
             pl.Series("score", verdicts.score.astype(np.float64).round(4), nan_to_null=True),
-            _NAMES.gather(verdicts.verdict.astype(np.uint32)),
-            codes.gather(which),
+            _NAMES[verdicts.verdict.astype(np.uint32)],
+            codes[which],
         ]
     )

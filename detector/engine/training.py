@@ -1,6 +1,7 @@
 """From the window to a model, in a way that an attack in the window cannot steer."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from detector.engine.model import MAX_UNITS, Floats, Model, Scale, ViewModel
 from detector.engine.verdicts import THRESHOLD
@@ -40,7 +41,7 @@ class Trainer:
         return Model(tuple(views), clicks, clock)
 
     def _draw(self, sample: Sample, scale: Scale, random: np.random.Generator) -> Floats:
-        """Rows in proportion to their weights, where all that are already past the margin share a small say."""
+        """Rows in proportion to their weights, with a small say for all that are past the margin."""
         rows = _evenly(sample.weights, 2 * _DRAWN_ROWS, random)
         if not len(rows):
             return np.zeros((_DRAWN_ROWS, sample.strengths.shape[1]), np.float32)
@@ -109,12 +110,13 @@ def _flagged_share(view: ViewModel, strengths: Floats) -> float:
     )
 
 
-def _evenly(weights: Floats, count: int, random: np.random.Generator) -> np.ndarray:
+def _evenly(weights: Floats, count: int, random: np.random.Generator) -> NDArray[np.int64]:
     """Systematic resampling: each row is drawn in proportion to its weight, with the least noise."""
     running = np.cumsum(weights, dtype=np.float64)
     if running[-1] == 0:
         return np.zeros(0, np.int64)
-    return np.searchsorted(running, (np.arange(count) + random.random()) * (running[-1] / count))
+    steps: NDArray[np.float64] = (np.arange(count) + random.random()) * (running[-1] / count)
+    return np.searchsorted(running, steps)
 
 
 def _least_scale(features: tuple[Feature, ...]) -> Scale:
@@ -130,5 +132,5 @@ def _scale(features: tuple[Feature, ...], strengths: Floats) -> Scale:
     median, high, highest = (ordered[:, int(share * len(strengths))] for share in (0.5, 0.9, 0.99))
     harmless = np.maximum(least.harmless, high)
     # A tail is easily faked, so it may widen the unit only as far as the bulk makes plausible.
-    unit = np.maximum(least.unit, np.minimum(highest - harmless, 1.5 * least.unit + 2 * (high - median)))
+    unit = np.maximum(least.unit, np.minimum(highest - harmless, least.unit + 2 * (high - median)))
     return Scale(harmless, unit, median.copy())

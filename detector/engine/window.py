@@ -52,7 +52,7 @@ class Window:
         """Each view's rows to train on. Also sets how thinly the clicks to come are sampled."""
         filled = min(self._rows, int(self._cursor["admitted"][0]))
         numbers, ages = self._numbers[:filled], np.abs(now - self._clocks[:filled])
-        # Every count rises while a cold start fills its window, so only the newer half of a stream is a guide.
+        # Every count rises during a cold start, so only the newer half of a stream is a guide.
         newer = numbers >= clicks_seen // 2
         current = newer & (ages <= self._seconds)
         if np.count_nonzero(current) < 100:  # after a gap, the old rows are better than none

@@ -7,13 +7,11 @@ import numpy as np
 import polars as pl
 
 from detector.clicks.spans import Spans, text_spans
-from detector.features.hashing import Keys, hash_texts
+from detector.features.hashing import hash_texts
 from detector.features.state import record
 
 _TEXT_FIELDS = ("ip", "device_id", "click_id", "user_agent", "publisher_id", "campaign_id", "country")
 ADDRESS, DEVICE, CLICK_ID, AGENT, PUBLISHER, CAMPAIGN, COUNTRY, SUBNET = range(8)
-
-NO_TIME = np.iinfo(np.int64).min
 
 # What each step learns about a click and later steps use. Times are in seconds.
 CLICK = record(
@@ -63,8 +61,9 @@ class Columns:
         """The same and SUBNET, for what the click is counted under."""
         self.keys[:SUBNET] = self.sent_keys
         self.ip_groups = np.zeros((count, 8), np.uint16)
-        self.timestamps_us = _times(frame.get_column("timestamp"))
-        self.impressions_us = _times(frame.get_column("impression_time"))
+        self.timestamps_us = frame.get_column("timestamp").to_numpy(writable=True)
+        self.impressions_us = frame.get_column("impression_time").to_numpy().astype(np.float64)
+        """NaN where there is none."""
         self.clicks = np.zeros(count, CLICK)
 
     def text_of(self, field: int) -> Spans:
@@ -81,7 +80,3 @@ def open_columns(frame: pl.DataFrame) -> Iterator[Columns]:
         texts.append(frame.get_column(name))
     with text_spans(texts) as spans:
         yield Columns(frame, spans)
-
-
-def _times(column: pl.Series) -> Keys:
-    return (column.fill_null(NO_TIME) if column.has_nulls() else column).to_numpy(writable=True)

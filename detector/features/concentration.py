@@ -66,7 +66,9 @@ def _add(tally: Any, minute: int, visitors: float) -> float:
 def _market_share(markets: Rows, country: int, target: int, minute: int, vote: float) -> float:
     """The target's share in the click's country, by origins: each has one vote, so a farm has few."""
     on_target = _add(markets[pair_key(country, target) >> 8 & _MARKET_SLOTS - 1], minute, vote)
-    return min(0.9, (on_target - 1) / (_add(markets[country >> 8 & _MARKET_SLOTS - 1], minute, vote) + 50))
+    return 0.7 * min(
+        1.0, (on_target - 1) / (_add(markets[country >> 8 & _MARKET_SLOTS - 1], minute, vote) + 50)
+    )
 
 
 @kernel

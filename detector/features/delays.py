@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detector.compiled import inlined, kernel
-from detector.features.columns import NO_TIME, Columns
+from detector.features.columns import Columns
 from detector.features.counters import DAY, fade, ramp
 from detector.features.evidence import STRENGTH, Evidence, Notes, note, strength_of_odds
-from detector.features.hashing import Keys, chance
+from detector.features.hashing import chance
 from detector.features.state import Rows, State, record
 from detector.features.table import Slots, row_of
 from detector.features.targets import DELAY, Target, TargetBatch
@@ -24,6 +24,9 @@ _RECENT_MINUTES = 30.0
 _PAST_MINUTES = 720.0
 _REFRESH_CLICKS = 512
 _HUMAN_PEAK = 0.2  # the largest share that one bin takes of any audience of people
+
+# An ad that cannot be skipped for 5 to 60 seconds makes honest delays as narrow as a script's.
+_VIDEO_FROM, _VIDEO_TO = (int((math.log2(seconds) - _SHORTEST_OCTAVE) * _PER_OCTAVE) for seconds in (5, 80))
 
 _SPREAD = record(
     minute="i8", visits="f4", past_visits="f4", surplus="f4", recent=("f4", _BINS), past=("f4", _BINS)
@@ -43,10 +46,10 @@ def measure_delays(columns: Columns) -> None:
 
 
 @kernel
-def _measure(impressions_us: Keys, clicks: Rows) -> None:
+def _measure(impressions_us: NDArray[np.float64], clicks: Rows) -> None:
     for i in range(len(clicks)):
         click = clicks[i]
-        if impressions_us[i] == NO_TIME:
+        if math.isnan(impressions_us[i]):
             continue
         delay = (click.timestamp_us - impressions_us[i]) / 1e6
         step = click.resolution
@@ -86,7 +89,8 @@ def _refresh(norm: Any, minute: int) -> None:
                 near = max(near, norm.counts[other])
         norm.shares[at] = (norm.counts[at] + 1) / (counted + 1)
         norm.near[at] = (near + 1) / (counted + 1)
-        norm.far[at] = min(_HUMAN_PEAK, 4 * (far + 1) / (counted + 1))
+        video = _VIDEO_FROM <= at <= _VIDEO_TO
+        norm.far[at] = 1.0 if video else min(_HUMAN_PEAK, 4 * (far + 1) / (counted + 1))
 
 
 @inlined
@@ -121,6 +125,9 @@ def _look_for_a_script(spread: Any, norm: Any, at: int, fact: Any, notes: Notes,
     seen = count / spread.visits
     # Where nearly all visits are like that, there may be no ordinary ones to compare with.
     narrow = ramp(count / (spread.visits + 1), 0.88, 0.96)
+    if at >= _VIDEO_FROM:
+        narrow = 0.0
+        fact.delay_habit = ramp(max(usual, seen if fact.growth < 0.25 else 0.0), 0.7, 0.85)
     if fact.growth > 0.25 and usual < 0.65:
         ordinary = usual * (1 - fact.growth)
         of_growth = (seen - ordinary - 0.5 / math.sqrt(spread.visits)) / fact.growth

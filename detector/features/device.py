@@ -20,7 +20,7 @@ from detector.features.counters import (
     ramp,
     total,
 )
-from detector.features.evidence import USUAL, Evidence, Feature, Notes, blank_evidence, note
+from detector.features.evidence import Evidence, Feature, Notes, blank_evidence, note, note_count
 from detector.features.hashing import Keys
 from detector.features.machine import count_bits
 from detector.features.state import Rows, State, record
@@ -223,18 +223,18 @@ def _observe(
         device.minute = counted(device.minute, MINUTE, latest, time, 1)
         device.hour = counted(device.hour, HOUR, latest, time, 1)
         device.day = counted(device.day, DAY, latest, time, 1)
-        device.visits = counted(device.visits, RECENT, latest, time, np.int64(click.new_visit))
-        device.changes = counted(device.changes, RECENT, latest, time, np.int64(moved or recast))
+        device.visits = counted(device.visits, RECENT, latest, time, int(click.new_visit))
+        device.changes = counted(device.changes, RECENT, latest, time, int(moved or recast))
         device.latest = max(latest, time)
 
         click.hour_clicks, click.visits = max(1, total(device.hour)), total(device.visits)
         weights[i] = 1 / click.hour_clicks**2
-        note(notes, BURST, i, total(device.minute), total(device.minute), USUAL)
-        note(notes, RATE, i, click.hour_clicks, click.hour_clicks, USUAL)
-        note(notes, PERSISTENCE, i, total(device.day), total(device.day), USUAL)
-        note(notes, VISITS, i, click.visits, click.visits, USUAL)
+        note_count(notes, BURST, i, total(device.minute))
+        note_count(notes, RATE, i, click.hour_clicks)
+        note_count(notes, PERSISTENCE, i, total(device.day))
+        note_count(notes, VISITS, i, click.visits)
         note(notes, CADENCE, i, device.cadence.evidence, device.cadence.length + 1, 3.0)
         note(notes, DELAY, i, device.delays.evidence, device.delays.length, 2.0)
         note(notes, VOLLEY, i, device.volleys, device.volleys / _volley_weight(click), 0.0)
         note(notes, PURSUIT, i, device.pursuit, device.pursuit + 1, 1.0)
-        note(notes, DISGUISE, i, total(device.changes), total(device.changes), USUAL)
+        note_count(notes, DISGUISE, i, total(device.changes))

@@ -10,7 +10,10 @@ from numpy.typing import NDArray
 from detector.compiled import inlined
 
 Notes = NDArray[np.float32]
-"""Indexed by [STRENGTH, OBSERVED or TYPICAL; feature; click]. Strength is 0 or more; more is worse."""
+"""Indexed by [STRENGTH, OBSERVED or TYPICAL; feature; click]. Strength is 0 or more; more is worse.
+
+The other two are undefined where it is 0.
+"""
 
 STRENGTH, OBSERVED, TYPICAL = range(3)
 _PER_DECADE = 7.5
@@ -50,7 +53,9 @@ class Evidence(NamedTuple):
 
 
 def blank_evidence(features: tuple[Feature, ...], clicks: int) -> Evidence:
-    return Evidence(np.zeros((3, len(features), clicks), np.float32), np.zeros(clicks, np.float32))
+    notes = np.empty((3, len(features), clicks), np.float32)
+    notes[STRENGTH] = 0
+    return Evidence(notes, np.zeros(clicks, np.float32))
 
 
 @inlined
@@ -59,6 +64,13 @@ def note(notes: Notes, feature: int, i: int, strength: float, observed: float, t
         notes[STRENGTH, feature, i] = strength
         notes[OBSERVED, feature, i] = observed
         notes[TYPICAL, feature, i] = typical
+
+
+@inlined
+def note_count(notes: Notes, feature: int, i: int, count: float) -> None:
+    notes[STRENGTH, feature, i] = count
+    if count > 1:  # one of anything is never quoted
+        note(notes, feature, i, count, count, USUAL)
 
 
 @inlined

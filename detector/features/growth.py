@@ -97,7 +97,8 @@ def _age_volume(volume: Any, everyone: Any, minute: int) -> None:
         lesson = volume.recent[kind]
         if settled:  # sudden growth is slow to become the usual
             usual = volume.past[kind] * everyone.projection
-            lesson = min(lesson, 1.5 * usual + 2 * math.sqrt(usual) + 1 + 0.02 * lesson)
+            leeway = 0.0 if only_strangers else 0.5 * usual + 2 * math.sqrt(usual) + 1
+            lesson = min(lesson, usual + leeway + 0.02 * lesson)
         volume.past[kind] = (volume.past[kind] + lesson * (1 - left)) * kept
         volume.recent[kind] *= left
 

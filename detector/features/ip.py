@@ -1,5 +1,7 @@
 """IP addresses as numbers, so that every spelling of one is the same address."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,7 +19,7 @@ def _ipv4(text: Bytes, start: int, end: int) -> int:
     """A dotted quad's value, or -1. A port or a list of proxies may follow."""
     value = part = digits = dots = 0
     for at in range(start, end):
-        byte = np.int64(text[at])
+        byte: Any = np.int64(text[at])
         if 48 <= byte <= 57 and digits < 3:
             part, digits = part * 10 + byte - 48, digits + 1
         elif byte == _DOT and digits > 0 and part < 256:
@@ -35,7 +37,7 @@ def _ipv6(text: Bytes, start: int, end: int, groups: Groups, i: int) -> bool:
     gap = -1
     start += text[start] == _OPEN
     for at in range(start, end):
-        byte = np.int64(text[at])
+        byte: Any = np.int64(text[at])
         if 48 <= byte <= 57 or 97 <= byte | 32 <= 102:
             part, digits = part << 4 | (byte & 15) + 9 * (byte >> 6), digits + 1
         elif byte == _COLON and digits > 0 and count < 7:
@@ -83,9 +85,9 @@ def parse_addresses(
             for at in range(8):
                 groups[i, at] = 0
             continue
-        site = np.int64(groups[i, 0]) << 32 | np.int64(groups[i, 1]) << 16 | np.int64(groups[i, 2])
+        site: Any = np.int64(groups[i, 0]) << 32 | np.int64(groups[i, 1]) << 16 | np.int64(groups[i, 2])
         if site == 0:
-            quad = np.int64(groups[i, 6]) << 16 | np.int64(groups[i, 7])
+            quad = int(np.int64(groups[i, 6]) << 16 | np.int64(groups[i, 7]))
             addresses[i], subnets[i] = pair_key(quad, 32), pair_key(quad >> 8, 24)
         else:
             addresses[i], subnets[i] = pair_key(site << 16 | np.int64(groups[i, 3]), 64), pair_key(site, 48)

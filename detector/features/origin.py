@@ -24,14 +24,14 @@ def _features(origin: str, leniency: float) -> tuple[Feature, ...]:
             f"{origin}_publisher", origin, ("ip", "publisher_id"),
             f"Many devices from one {origin} click one publisher, and little else",
             f"About {{observed:,.0f}} devices from this {origin} recently clicked on this publisher, "
-            "where its share of all traffic would bring {typical:,.2f}",
+            "where its share of all traffic would bring {typical:,g}",
             harmless=2.5 * leniency, unit=1.1 * leniency,
         ),
         Feature(
             f"{origin}_campaign", origin, ("ip", "campaign_id"),
             f"Many devices from one {origin} click one campaign, and little else",
             f"About {{observed:,.0f}} devices from this {origin} recently clicked on this campaign, "
-            "where its share of all traffic would bring {typical:,.2f}",
+            "where its share of all traffic would bring {typical:,g}",
             harmless=2.5 * leniency, unit=1.6 * leniency,
         ),
         Feature(

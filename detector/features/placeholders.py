@@ -74,7 +74,9 @@ def _is_macro(text: Bytes, start: int, end: int) -> bool:
     """As in {click_id}, ${IDFA}, [gaid], %%ID%% or __CLICKID__."""
     first = text[start]
     if not (first == _BRACE or first == _DOLLAR or first == _BRACKET or first == _PERCENT):  # noqa: SIM109
-        return first == _UNDERSCORE and text[start + 1] == _UNDERSCORE and text[end - 1] == _UNDERSCORE
+        return bool(
+            first == _UNDERSCORE and end - start > 4 and text[start + 1] == text[end - 1] == _UNDERSCORE
+        )
     digits = 0
     for at in range(start, end):
         digits += 48 <= text[at] <= 57

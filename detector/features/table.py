@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from detector.compiled import inlined, kernel
 from detector.features.hashing import Keys, pair_key
-from detector.features.machine import prefetch
+from detector.features.machine import find_word, furthest_behind, prefetch
 from detector.features.state import Rows, State
 
 Slots = NDArray[np.int32]
@@ -19,8 +19,7 @@ Slots = NDArray[np.int32]
 
 _WAYS = 8  # a bucket's tags and stamps fill one cache line
 _INDEX_BYTES = 8
-_LOOKAHEAD = 12
-_WORD = 0xFFFFFFFF
+_LOOKAHEAD = 24
 
 
 class Table:
@@ -46,43 +45,34 @@ class Table:
         return slots
 
 
-@inlined
-def _bucket(key: int, buckets: int) -> int:
-    return (((key >> 33) & 0x7FFFFFFF) * buckets >> 31) * 2 * _WAYS
-
-
 @kernel
 def _locate(index: NDArray[np.uint32], tally: Keys, keys: Keys, partners: Keys, slots: Slots) -> None:
-    buckets = len(index) // (2 * _WAYS)
+    buckets, count = len(index) // (2 * _WAYS), len(keys)
+    tags = np.empty(count, np.uint32)
+    for i in range(count):
+        key = pair_key(keys[i], partners[i])
+        bucket = ((key >> 33) & 0x7FFFFFFF) * buckets >> 31
+        tags[i], slots[i] = key, bucket * 2 * _WAYS if keys[i] != 0 and partners[i] != 0 else -1
+
     reprieve = 2 * buckets * _WAYS  # a key seen twice outlives this many lookups' worth of newcomers
-    tick = tally[2]
-    for i in range(len(keys)):
-        ahead = min(i + _LOOKAHEAD, len(keys) - 1)
-        prefetch(index, _bucket(pair_key(keys[ahead], partners[ahead]), buckets))
-        if keys[i] == 0 or partners[i] == 0:
-            slots[i] = -1
+    entries, evictions, tick = tally[0], tally[1], tally[2]
+    for i in range(count):
+        prefetch(index, slots[min(i + _LOOKAHEAD, count - 1)])
+        base = slots[i]
+        if base < 0:
             continue
         tick += 1
-        key = pair_key(keys[i], partners[i])
-        base, tag = np.uint64(_bucket(key, buckets)), np.uint32(key)
-        found = 0
-        for way in range(_WAYS):
-            found += (way + 1) * (index[base + np.uint64(way)] == tag)
-        if found:
-            index[base + np.uint64(_WAYS + found - 1)] = tick + reprieve
-            slots[i] = np.int64(base) + 2 * (found - 1)
-            continue
-        oldest = 0
-        for way in range(_WAYS):
-            age = (tick + reprieve - index[base + np.uint64(_WAYS + way)]) & _WORD
-            empty = index[base + np.uint64(way)] == 0
-            oldest = max(oldest, (age | empty << 32) * _WAYS + way)
-        way = oldest & (_WAYS - 1)
-        tally[0 if index[base + np.uint64(way)] == 0 else 1] += 1
-        index[base + np.uint64(way)] = tag
-        index[base + np.uint64(_WAYS + way)] = tick
-        slots[i] = np.int64(base) + 2 * way + 1
-    tally[2] = tick
+        # Whether a key is known is a coin toss, so all three ways are found and one is picked without a branch.
+        known, empty = find_word(index, base, tags[i]), find_word(index, base, 0)
+        earliest = tick + reprieve - furthest_behind(index, base + _WAYS, tick + reprieve)
+        new, full = known // _WAYS, empty // _WAYS
+        way = known + new * (empty + full * (find_word(index, base + _WAYS, earliest) - _WAYS) - _WAYS)
+        index[np.uint64(base + way)] = tags[i]
+        index[np.uint64(base + _WAYS + way)] = tick + reprieve * (1 - new)
+        slots[i] = base + 2 * way + new
+        entries += new & ~full
+        evictions += new & full
+    tally[0], tally[1], tally[2] = entries, evictions, tick
 
 
 @inlined

@@ -63,6 +63,7 @@ _FACTS = record(
     growth="f4",  # the part of its traffic that its past does not explain
     # from delays
     delay_oddness="f4",  # from 0 to 1
+    delay_habit="f4",  # 1 where the target's honest delays are all much like this one
     delay_ratio="f4",  # how much likelier this delay is for an odd crowd than for ordinary visitors
 )
 _ROW_BYTES = 900  # all that is kept per target, most of it the spread of delays

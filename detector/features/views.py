@@ -12,11 +12,11 @@ from detector.features.columns import ADDRESS, CAMPAIGN, DEVICE, PUBLISHER, SUBN
 from detector.features.delays import DelaySpread, measure_delays
 from detector.features.evidence import (
     STRENGTH,
-    USUAL,
     Evidence,
     Notes,
     blank_evidence,
     note,
+    note_count,
     odds_of_strength,
 )
 from detector.features.growth import Growth
@@ -94,6 +94,12 @@ class Views:
             view.observe(columns, devices, target)
             for view, target in zip(self._audiences, targets.values(), strict=True)
         ]
+        for evidence, feature in (
+            (of_device, device.DELAY),
+            (of_address, origin.DELAY),
+            (of_subnet, origin.DELAY),
+        ):
+            evidence.notes[STRENGTH, feature] *= 1 - targets[PUBLISHER].facts["delay_habit"]
         _note_company(of_targets[0].notes, of_targets[1].notes, of_device.notes)
         return Findings((of_device, of_address, of_subnet, *of_targets), targets[CAMPAIGN].repeats.gaps)
 
@@ -102,7 +108,8 @@ class Views:
 def _note_focus(repeats: NDArray[np.float32], facts: Rows, notes: Notes, feature: int) -> None:
     for i in range(len(repeats)):
         # Where one target has all the traffic, clicking only on it says nothing.
-        note(notes, feature, i, repeats[i] * (1 - facts[i].share) ** 2, repeats[i], USUAL)
+        note_count(notes, feature, i, repeats[i])
+        notes[STRENGTH, feature, i] *= (1 - facts[i].share) ** 2
         if feature == device.ON_CAMPAIGN:
             notes[STRENGTH, device.PURSUIT, i] *= (1 - facts[i].share) ** 4
 

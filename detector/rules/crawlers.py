@@ -51,7 +51,7 @@ class Crawlers:
         if len(unknown):
             _, first, inverse = np.unique(keys[unknown], return_index=True, return_inverse=True)
             rows = unknown[first]
-            agents = columns.frame.get_column("user_agent").gather(rows)
+            agents = columns.frame.get_column("user_agent")[rows]
             answers = agents.str.contains(_pattern()).fill_null(False).to_numpy()
             declared[unknown] = answers[inverse]
             self._keys[slots[rows]], self._answers[slots[rows]] = keys[rows], answers

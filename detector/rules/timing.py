@@ -3,13 +3,14 @@
 Coarse times get the benefit of the doubt: a rule is broken only if it would be at any true time they allow.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
 from detector.compiled import kernel
-from detector.features.columns import NO_TIME, Columns
+from detector.features.columns import Columns
 from detector.features.evidence import Signal
-from detector.features.hashing import Keys
 from detector.features.state import Rows
 from detector.rules.breach import Breach
 
@@ -18,7 +19,7 @@ DOUBLE_CLICK = Signal(
     "device",
     ("campaign_id",),
     "The same device clicked the same campaign a moment before; unbillable, not fraud",
-    "A double click: {observed:.2f} s from this device's last click on the same campaign; "
+    "A double click: {observed:g} s from this device's last click on the same campaign; "
     "clicks within {typical:g} s are billed once",
 )
 CLICK_BEFORE_IMPRESSION = Signal(
@@ -26,14 +27,14 @@ CLICK_BEFORE_IMPRESSION = Signal(
     "publisher",
     ("impression_time",),
     "The click is dated before its impression",
-    "Clicked {observed:,.2f} s before the ad was shown",
+    "Clicked {observed:,g} s before the ad was shown",
 )
 CLICK_TOO_SOON = Signal(
     "click_too_soon",
     "publisher",
     ("impression_time",),
     "The click came sooner after its impression than a person can react",
-    "Clicked {observed:.3f} s after the ad was shown; a person needs at least {typical:g} s",
+    "Clicked {observed:g} s after the ad was shown; a person needs at least {typical:g} s",
 )
 
 
@@ -62,14 +63,14 @@ def impossible_delays(columns: Columns, least_seconds: float) -> list[Breach]:
 @kernel
 def _impossible_delays(
     clicks: Rows,
-    impressions_us: Keys,
+    impressions_us: NDArray[np.float64],
     least: float,
     early: NDArray[np.bool_],
     hasty: NDArray[np.bool_],
     seconds: NDArray[np.float32],
 ) -> None:
     for i in range(len(clicks)):
-        if impressions_us[i] == NO_TIME:
+        if math.isnan(impressions_us[i]):
             continue
         delay = (clicks[i].timestamp_us - impressions_us[i]) / 1e6
         if delay + clicks[i].delay_resolution < least:
