@@ -5,6 +5,7 @@ import pytest
 from detector.engine.training import Trainer
 from detector.engine.window import Sample
 from detector.errors import UsageError
+from detector.features.device import RATE
 from detector.features.views import VIEWS
 from detector.settings.detection import ForestSettings
 from tests.traffic import addresses, bots, clicks, crowd, engine, judged, mixed, names, share_flagged
@@ -45,8 +46,9 @@ def test_honest_drift_is_followed():
     # Over twelve hours the same people all come to click twenty times an hour.
     rates = [min(20, 1.3**hour) for hour in range(16)]
     frame = pl.concat(crowd(int(500 * n), HOUR, begin=h * HOUR, clicks_each=n) for h, n in enumerate(rates))
-    assert judged(frame, engine(training__frozen=True))["fraud"][-16_000:].mean() > 0.003
-    assert judged(frame)["fraud"].mean() < 0.001
+    judge = engine()
+    assert judged(frame, judge)["fraud"].mean() < 0.001
+    assert judge.learner.model.views[0].scale.typical[RATE] > 3
 
 
 def test_a_frozen_model_stays():

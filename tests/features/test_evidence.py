@@ -89,6 +89,9 @@ LOOKALIKES = {
     "flash crowd": like(strangers(5000, 3 * HOUR, 3.5 * HOUR), publisher_id="p40"),
     "new publisher": like(strangers(3000, 2 * HOUR, 5 * HOUR), publisher_id="new"),
     "launch": like(crowd(6000, 2 * HOUR, begin=3 * HOUR, seed=2), campaign_id="new"),
+    "video ads": like(OTHERS, publisher_id="video").with_columns(
+        impression_time=pl.col("timestamp") - (1e6 * (15 + rng.lognormal(0.9, 0.8, 6000))).astype(np.int64)
+    ),
     "hourly readers": hourly_readers(),
     **{
         f"placeholder {word}": like(OTHERS, device_id=word)
