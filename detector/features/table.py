@@ -62,7 +62,7 @@ def _locate(index: NDArray[np.uint32], tally: Keys, keys: Keys, partners: Keys, 
         if base < 0:
             continue
         tick += 1
-        # Whether a key is known is a coin toss, so all three ways are found and one is picked without a branch.
+        # Whether a key is known is a coin toss, so all three ways are found, and picked without a branch.
         known, empty = find_word(index, base, tags[i]), find_word(index, base, 0)
         earliest = tick + reprieve - furthest_behind(index, base + _WAYS, tick + reprieve)
         new, full = known // _WAYS, empty // _WAYS
