@@ -1,18 +1,25 @@
 """From rules and scores to verdicts, reasons and incidents."""
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
+from detector.engine.catalogue import FEATURES
 from detector.engine.incidents import UPDATE_SECONDS, Flag, Incidents
 from detector.engine.learner import Stretch
 from detector.engine.model import Floats
-from detector.engine.reasons import forest_charges, name_entities, rule_charges, write_reasons
+from detector.engine.reasons import Entities, forest_charges, name_entities, rule_charges, write_reasons
 from detector.engine.verdicts import THRESHOLD, Flags, Reason, Verdict, Verdicts
 from detector.features.columns import Columns
 from detector.features.evidence import Evidence
+from detector.features.state import Rows
 from detector.rules.breach import Breach
 from detector.rules.lists import Lists
 from detector.rules.rulebook import UNBILLABLE
+
+_AIMED_AT_CAMPAIGN = {
+    feature.code for feature in FEATURES if "campaign" in feature.code or feature.code == "device_pursuit"
+}
 
 
 def decide(
@@ -48,25 +55,38 @@ def decide(
             first, last = np.searchsorted(rows, (stretch.start, stretch.stop))
             models[first:last] = [stretch.model.name] * (last - first)
         reasons = write_reasons(charges, entities)
-        clicks = columns.clicks[rows]
-        facts = (
-            np.round(clicks["time"] * 1e6).astype(np.int64).tolist(),
-            flagged.get_column("cost").to_list(),
-            clicks["number"].tolist(),
-            clicks["clock"].tolist(),
-        )
-        flags = [
-            Flag(named[:-1], why[0].code, why[0].text, time_us, cost or 0.0, number, clock)
-            if counts
-            else None
-            for counts, named, why, time_us, cost, number, clock in zip(
-                fraud[rows].tolist(), entities, reasons, *facts, strict=True
-            )
-        ]
+        flags = _for_incidents(columns.clicks[rows], flagged, fraud[rows], entities, reasons)
     culprits = _record(incidents, columns, rows, flags)
     return Verdicts(
         verdict, score, (verdict != 0) & ~fraud, Flags(rows, reasons, models, culprits), incidents.take_news()
     )
+
+
+def _for_incidents(
+    clicks: Rows,
+    flagged: pl.DataFrame,
+    fraud: NDArray[np.bool_],
+    entities: list[Entities],
+    reasons: list[list[Reason]],
+) -> list[Flag | None]:
+    facts = (
+        np.round(clicks["time"] * 1e6).astype(np.int64).tolist(),
+        flagged.get_column("cost").to_list(),
+        clicks["number"].tolist(),
+        clicks["clock"].tolist(),
+    )
+    flags: list[Flag | None] = []
+    for counts, (device, address, subnet, campaign, publisher, _), why, time_us, cost, number, clock in zip(
+        fraud.tolist(), entities, reasons, *facts, strict=True
+    ):
+        if not counts:
+            flags.append(None)
+            continue
+        # A popular campaign is on many flags by chance. It names an incident only if it is what was aimed at.
+        aimed_at = not _AIMED_AT_CAMPAIGN.isdisjoint([reason.code for reason in why])
+        suspects = (device, address, subnet, campaign if aimed_at else None, publisher)
+        flags.append(Flag(suspects, why[0], time_us, cost or 0.0, number, clock))
+    return flags
 
 
 def _record(

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.engine.verdicts import Incident
+from detector.engine.verdicts import Incident, Reason
 
 QUIET_SECONDS = 30 * 60
 """An incident closes after this much event time without a flag."""
@@ -31,8 +31,8 @@ _SIBLINGS = 3
 class Flag(msgspec.Struct, gc=False, array_like=True):
     entities: tuple[str | None, ...]
     """Device, address, subnet, campaign and publisher, as far as they are known."""
-    code: str
-    text: str
+    reason: Reason
+    """The strongest."""
     time_us: int
     cost: float
     number: int
@@ -84,10 +84,11 @@ class Incidents:
 
     def add(self, flag: Flag) -> str | None:
         """Count a flag, and return the culprit of the incident that took it, if any did."""
-        recent, last = self._waves.get(flag.code, (0.0, flag.number))
+        code = flag.reason.code
+        recent, last = self._waves.get(code, (0.0, flag.number))
         recent = recent * 0.999 ** (flag.number - last) + 1  # of about the last thousand clicks
-        self._waves[flag.code] = recent, flag.number
-        wave = "network:" + flag.code if recent >= 1000 * _WAVE_SHARE else None
+        self._waves[code] = recent, flag.number
+        wave = "network:" + code if recent >= 1000 * _WAVE_SHARE else None
         for entity in (*flag.entities, wave):
             if entity and (case := self._cases.get(entity)):
                 _charge(case, flag)
@@ -107,7 +108,7 @@ class Incidents:
             alike = [
                 other
                 for other in self._waiting
-                if other.code == flag.code and other.number > flag.number - 1000
+                if other.reason.code == code and other.number > flag.number - 1000
             ]
             if len(alike) >= _WAVE_FLAGS:
                 return self._open(wave, alike, [])
@@ -187,9 +188,10 @@ def _charge(case: _Case, flag: Flag) -> None:
     incident.cost += flag.cost
     if flag.time_us > incident.end_us:
         incident.end_us = flag.time_us
-    count = incident.reasons[flag.code] = incident.reasons.get(flag.code, 0) + 1
+    count = incident.reasons[flag.reason.code] = incident.reasons.get(flag.reason.code, 0) + 1
     if 2 * count > incident.clicks or count >= max(incident.reasons.values()):
-        incident.text = flag.text
+        text = flag.reason.text
+        incident.text = text if flag.reason.entity == incident.culprit else "For example: " + text
     if entity := flag.entities[-1]:
         publisher, publishers = entity[len("publisher:") :], incident.publishers
         if publisher in publishers or len(publishers) < _MOST_PUBLISHERS:
