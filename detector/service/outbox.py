@@ -20,6 +20,7 @@ HEADROOM = 1024
 _BATCH_BYTES = 1 << 20
 _TRANSACTION_TIMEOUT_MS = 10_000
 _LONGEST_CAUSE = 300
+_MOST_COMPRESSED_BYTES = 32 << 20  # more might outlast the transaction
 
 
 class DeadLetter(NamedTuple):
@@ -92,7 +93,8 @@ class Outbox:
             encoded = encode_headers(headers)
             room = limit - len(encoded) - BATCH_OVERHEAD - 2 * RECORD_OVERHEAD
             size = len(key or b"") + len(value or b"")
-            if size > room and len(gzip_encode((key or b"") + (value or b""))) < room - HEADROOM:
+            compressible = room < size <= _MOST_COMPRESSED_BYTES
+            if compressible and len(gzip_encode((key or b"") + (value or b""))) < room - HEADROOM:
                 self._send(topic, [key], [value], [encoded], limit, gzip=True)
             elif size > room:
                 kept_key = key and key[: room // 4]

@@ -1,8 +1,16 @@
 """Workers that are killed or frozen, brokers that go away, and standbys."""
 
+import contextlib
+import itertools
 import signal
+import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+from kafka.net.transport import KafkaTCPTransport
+
+from detector.kafka.sending import BatchProducer
 from detector.monitoring.health import Phase
 from tests.pipeline import metric, until
 
@@ -66,6 +74,46 @@ def test_a_frozen_worker_is_replaced_and_fenced_when_it_wakes(pipeline, clicks):
     output = run.output()
     assert output.verdicts() == run.undisturbed(clicks)
     output.audit(clicks)
+
+
+def test_lost_connections_lose_and_double_nothing(pipeline, clicks, monkeypatch):
+    def cut_then_confirm(producer, leave=0):
+        if producer._transactions.is_transactional():
+            for transport in transports if next(turns) % 2 else ():
+                with contextlib.suppress(OSError, AttributeError):
+                    transport._sock.shutdown(socket.SHUT_RDWR)
+                    cuts.append(transport)
+        confirm(producer, leave)
+
+    def note(transport, *arguments, **options):
+        create(transport, *arguments, **options)
+        transports.append(transport)
+
+    run = pipeline()
+    confirm, create = BatchProducer.confirm, KafkaTCPTransport.__init__
+    run.send(clicks)
+    transports, cuts, turns = [], [], itertools.count(1)
+    monkeypatch.setattr(KafkaTCPTransport, "__init__", note)
+    monkeypatch.setattr(BatchProducer, "confirm", cut_then_confirm)
+    monkeypatch.setattr("detector.service.publishing._MOST_BATCHES", 1)
+    run.run()
+    assert len(cuts) >= 6
+    output = run.output()
+    assert output.verdicts() == run.undisturbed(clicks)
+    output.audit(clicks)
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_with_exit_at_end_every_worker_stays_until_the_group_is_done(pipeline, clicks, shared):
+    def lag_after_run(_):
+        run.run({"service.share_partitions": shared})
+        return run.lag()
+
+    run = pipeline(4)
+    run.send(clicks)
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(lag_after_run, range(2))) == [0, 0]
+    run.output().audit(clicks)
 
 
 def test_a_lost_broker_is_waited_for_unready(pipeline, private_broker, clicks):
