@@ -106,7 +106,7 @@ def forest_charges(
         noted = notes[:, :, rows[flags]]
         units = (noted[STRENGTH] - view.scale.harmless[:, None]) / view.scale.unit[:, None]
         ordered = np.sort(units, axis=0)
-        least = np.maximum(ordered[-_MOST_PER_VIEW], np.minimum(_LEAST_UNITS, ordered[-1]))
+        least = np.maximum(ordered[-_MOST_PER_VIEW:][0], np.minimum(_LEAST_UNITS, ordered[-1]))
         telling = units >= np.where(decisive, least, np.maximum(ordered[-1], _LEAST_UNITS))
         ranks = np.where(decisive, units + MAX_UNITS, units)
         if features is DEVICE_FEATURES:

@@ -116,8 +116,9 @@ def _observe(
                     origin.strays += visitors
                 else:
                     # An office or a carrier has its favourites too, but its people also go everywhere else.
-                    devotion = 1 - ramp((origin.strays - 3) / at_origin, 0.05, 0.25)
-                    devotion *= 1 - 0.8 * ramp(click.origin_returns, 0.02, 0.08)
+                    straying = (origin.strays - 3) / at_origin
+                    devotion = 1 - ramp(straying, 0.05, 0.25)
+                    devotion *= 1 - 0.8 * ramp(click.origin_returns, 0.02, 0.08) * ramp(straying, 0.01, 0.05)
                     strength = devotion * min(
                         _MOST * leniency, (on_target - expected) / math.sqrt(1 + expected / 2)
                     )

@@ -181,6 +181,19 @@ def _observe(
                 surely = (count - 1.5 * math.sqrt(count) - 2) / (allowed * spread.visits + 0.3)
                 if surely > lift:
                     lift, observed, typical = surely, count / spread.visits, allowed
+        if at > _VIDEO_TO:
+            # Stale clicks are spread too thinly for any one bin to show them.
+            count = habit = usual = possible = 0.0
+            for other in range(at - 3 * _PER_OCTAVE, _BINS):
+                possible += norm.shares[other]
+                if other >= at - 2:
+                    count += spread.recent[other]
+                    usual += norm.shares[other]
+                    habit += spread.past[other] + 20 * spread.recent[other] / spread.visits
+            allowed = max(2 * usual, min(1.25 * habit / (spread.past_visits + 20), possible))
+            surely = (count - 1.5 * math.sqrt(count) - 2) / (allowed * spread.visits + 0.3)
+            if surely > lift:
+                lift, observed, typical = surely, count / spread.visits, allowed
         fact.delay_oddness = ramp(lift, 1.1, 1.8)
         spread.surplus += amount * ramp(lift, 1.1, 1.6) * (1 - 0.6 / max(1.0, lift))
 

@@ -74,6 +74,14 @@ def note_count(notes: Notes, feature: int, i: int, count: float) -> None:
 
 
 @inlined
+def summed(notes: Notes, i: int) -> float:
+    strength = 0.0
+    for feature in range(notes.shape[1]):
+        strength += notes[STRENGTH, feature, i]
+    return strength
+
+
+@inlined
 def strength_of_odds(odds: float) -> float:
     """For features with a unit of 1: odds of about five to one that a click is fraud just make a flag."""
     return _PER_DECADE * math.log10(odds) if odds > 1 else 0.0

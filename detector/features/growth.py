@@ -89,7 +89,7 @@ def _age_volume(volume: Any, everyone: Any, minute: int) -> None:
         and volume.latest_strange / _LATEST_MINUTES > 0.75 * volume.recent[_STRANGE] / _RECENT_MINUTES
     )
     step = min(max(minutes, 0), 5)
-    volume.strange_minutes = min(80, max(0, volume.strange_minutes + (step if only_strangers else -2 * step)))
+    volume.strange_minutes = min(90, max(0, volume.strange_minutes + (step if only_strangers else -2 * step)))
     volume.latest_strange *= fade(minutes, _LATEST_MINUTES)
 
     left, kept = fade(minutes, _RECENT_MINUTES), fade(minutes, _PAST_MINUTES)
@@ -134,12 +134,14 @@ def _observe(
         visits = volume.recent[_STRANGE] + volume.recent[_FAMILIAR]
         fact.say = min(1.0, _FULL_SAY * everyone.recent / visits)
         weights[i] = fact.say / click.hour_clicks**2
+        if notes.shape[1] <= STRANGERS:  # a campaign
+            continue
         fact.hourly_visits = visits * 60 / everyone.recent_span
         past = volume.past[_STRANGE] + volume.past[_FAMILIAR]
         if volume.settled_minutes >= _SETTLING_MINUTES and past > 2:
             fact.growth = max(0.0, 1 - past * everyone.projection / visits)
-        if stranger and volume.strange_minutes > 45:
+        if stranger and volume.strange_minutes > 60:
             usual, hourly = volume.past[_STRANGE] * everyone.projection, 60 / everyone.recent_span
             odds = 2.5 * (volume.recent[_STRANGE] / (usual + 1) - 1)
-            strength = ramp(volume.strange_minutes, 45, 65) * strength_of_odds(odds)
+            strength = ramp(volume.strange_minutes, 60, 72) * strength_of_odds(odds)
             note(notes, STRANGERS, i, strength, volume.recent[_STRANGE] * hourly, usual * hourly)

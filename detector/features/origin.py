@@ -205,7 +205,8 @@ def _observe(
         # Nobody at an office or a venue that has just opened has had the time to come back.
         origin.agents |= 1 << (agents[i] >> 8 & 31)
         mixed = ramp(count_bits(np.int64(origin.agents)), 14, 24)
-        grace = (30 + 60 * mixed) * (1 - ramp(origin.busy_minutes, 20 + 50 * mixed, 60 + 80 * mixed))
+        waited = ramp(origin.busy_minutes, 15 + 35 * mixed, 50 + 60 * mixed)
+        grace = min(origin.returns_due, 40 + 200 * mixed) * (1 - waited)
         churn = surge * max(0.0, origin.returns_due - grace - 18 * origin.returns)
         if churn > 0 and not click.returning and not click.anonymous:
             note(notes, CHURN, i, churn, 100 - 100 * origin.returns / origin.visits, 100 - 100 * return_rate)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from detector.compiled import inlined, kernel
 from detector.features.columns import Columns
 from detector.features.counters import HOUR, fade, ramp
-from detector.features.evidence import STRENGTH, Evidence, Notes, note, strength_of_odds
+from detector.features.evidence import STRENGTH, Evidence, Notes, note, strength_of_odds, summed
 from detector.features.state import Rows, State, record
 from detector.features.table import Slots, Table, row_of
 from detector.features.targets import DELAY, REPEATERS, SURGE, Target, TargetBatch
@@ -46,8 +46,8 @@ _NORM = record(
     returns="f8",
     to_same="f8",  # returns to the target of the device's last click
 )
-HAUNTS = record(last="i4", before="i4")
-"""The two latest targets of a device, as row numbers plus 1."""
+HAUNTS = record(last="i4", before="i4", held="f4")
+"""The two latest targets of a device, as row numbers plus 1, and the strength last held against it."""
 
 
 class Regulars:
@@ -170,16 +170,22 @@ def _observe(
             faithful = 1.0 if click.visits < 2 else faithful if click.visits < 3 else min(5.0, faithful**2)
             odds = min(odds, own_level) * exclusive * faithful * fact.delay_ratio
             fast = ramp(paced / surplus, 4.0, 5.5)
-            quick = ramp(crowd.quick_returns / (crowd.returns + 3), 0.5, 0.7)
-            sudden = quick * ramp(fact.growth * everyone / surplus, 0.3, 0.7)
+            quick = ramp(crowd.quick_returns / (crowd.returns + 3), 0.45, 0.62)
+            # In a flash crowd people look twice. A botnet's devices go on.
+            sudden = (
+                quick * ramp(paced / surplus, 2.8, 3.5) * ramp(fact.growth * everyone / surplus, 0.3, 0.7)
+            )
             guilt = odd * min(1.0, fast + sudden + fact.delay_oddness)
-            strength = guilt * strength_of_odds(odds) - notes[STRENGTH, DELAY, i]
+            # Counts are noisy, so a device that was found to belong is not let off at the next dip.
+            strength = max(guilt * strength_of_odds(odds), min(guilt * 2, 0.93) * exclusive * haunts.held)
+            strength -= notes[STRENGTH, DELAY, i]
             if sudden > max(fast, fact.delay_oddness):
                 note(notes, SURGE, i, strength, fact.hourly_visits, fact.hourly_visits * (1 - fact.growth))
             else:
                 note(notes, REPEATERS, i, strength, 100 * observed, 100 * typical)
             suspicion = min(lift, own_level + 1)
-        strength = notes[STRENGTH, REPEATERS, i] + notes[STRENGTH, SURGE, i] + notes[STRENGTH, DELAY, i]
+        strength = summed(notes, i)
+        haunts.held = min(9.0, strength)
         click.explained = 0.99 * ramp(strength, 1.0, 4.0)
         # An odd crowd teaches the norm little more than would have been expected in its place.
         lesson = fact.say * presence / max(1.0, suspicion / 1.5)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detector.features.columns import Columns
+from detector.features.columns import PUBLISHER, Columns
 from detector.features.evidence import Feature
 from detector.features.focus import Focus, Repeats
 from detector.features.hashing import Keys
@@ -16,32 +16,17 @@ from detector.features.state import Rows, State, record
 from detector.features.table import Slots, Table
 
 
-def audience_features(target: str) -> tuple[Feature, ...]:
-    field = f"{target}_id"
+def _audience_features(target: str) -> tuple[Feature, ...]:
     return (
         Feature(
-            f"{target}_repeaters", target, (field,),
+            f"{target}_repeaters", target, (f"{target}_id",),
             f"A crowd keeps coming back to one {target}, too fast or too alike for loyal readers",
             f"{{observed:.0f}}% of this {target}'s recent visitors come back about as often as this one; "
             "{typical:.1f}% is typical",
             harmless=0.5, unit=1,
         ),
         Feature(
-            f"{target}_surge", target, (field,),
-            f"A {target} grew suddenly, by devices that come back quickly and go nowhere else",
-            f"This {target} has about {{observed:,.0f}} visits an hour where its past suggests "
-            "{typical:,.0f}, and the growth is from devices like this one, which keep coming back",
-            harmless=0.5, unit=1,
-        ),
-        Feature(
-            f"{target}_strangers", target, (field, "ip", "device_id"),
-            f"A {target} grew, and stayed so, by new devices at new addresses alone",
-            f"This {target} has about {{observed:,.0f}} clicks an hour from new devices at new addresses "
-            "where its past suggests {typical:,.0f}, and no more than usual from anybody else",
-            harmless=0.5, unit=1,
-        ),
-        Feature(
-            f"{target}_delay", target, (field, "impression_time"),
+            f"{target}_delay", target, (f"{target}_id", "impression_time"),
             f"Too many of a {target}'s clicks come at one delay after the impression",
             f"{{observed:.0f}}% of this {target}'s recent visits came about as long after the impression "
             "as this click; up to {typical:.1f}% would be normal",
@@ -50,7 +35,26 @@ def audience_features(target: str) -> tuple[Feature, ...]:
     )  # fmt: skip
 
 
-REPEATERS, SURGE, STRANGERS, DELAY = range(4)
+# A campaign grows whenever its budget does, so only a publisher's growth is evidence.
+CAMPAIGN_FEATURES = _audience_features("campaign")
+PUBLISHER_FEATURES = (
+    *_audience_features("publisher"),
+    Feature(
+        "publisher_surge", "publisher", ("publisher_id",),
+        "A publisher grew suddenly, by devices that come back quickly and go nowhere else",
+        "This publisher has about {observed:,.0f} visits an hour where its past suggests {typical:,.0f}, "
+        "and the growth is from devices like this one, which keep coming back",
+        harmless=0.5, unit=1,
+    ),
+    Feature(
+        "publisher_strangers", "publisher", ("publisher_id", "ip", "device_id"),
+        "A publisher grew, and stayed so, by new devices at new addresses alone",
+        "This publisher has about {observed:,.0f} clicks an hour from new devices at new addresses "
+        "where its past suggests {typical:,.0f}, and no more than usual from anybody else",
+        harmless=0.5, unit=1,
+    ),
+)  # fmt: skip
+REPEATERS, DELAY, SURGE, STRANGERS = range(len(PUBLISHER_FEATURES))
 
 # What each step learns about a click's target and later steps use.
 _FACTS = record(
@@ -79,6 +83,7 @@ class TargetBatch(NamedTuple):
 class Target:
     def __init__(self, state: State, name: str, field: int, share: float) -> None:
         self.name, self.field = name, field
+        self.features = PUBLISHER_FEATURES if field == PUBLISHER else CAMPAIGN_FEATURES
         self.table = Table(state, name, share, _ROW_BYTES)
         self._focus = Focus(state, f"device_{name}", field)
 

@@ -18,6 +18,7 @@ from detector.features.evidence import (
     note,
     note_count,
     odds_of_strength,
+    summed,
 )
 from detector.features.growth import Growth
 from detector.features.ip import parse_addresses
@@ -26,14 +27,14 @@ from detector.features.regulars import HAUNTS, Regulars
 from detector.features.standin import StandIns
 from detector.features.state import Rows, State
 from detector.features.table import Slots, Table
-from detector.features.targets import Target, TargetBatch, audience_features
+from detector.features.targets import CAMPAIGN_FEATURES, PUBLISHER_FEATURES, Target, TargetBatch
 
 VIEWS = (
     device.FEATURES,
     origin.ADDRESS_FEATURES,
     origin.SUBNET_FEATURES,
-    audience_features("publisher"),
-    audience_features("campaign"),
+    PUBLISHER_FEATURES,
+    CAMPAIGN_FEATURES,
 )
 
 
@@ -46,7 +47,7 @@ class Findings(NamedTuple):
 
 class _AudienceView:
     def __init__(self, state: State, target: Target, devices: Table) -> None:
-        self._features = audience_features(target.name)
+        self._features = target.features
         self._growth, self._delays = Growth(state, target), DelaySpread(state, target)
         self._regulars = Regulars(state, target, devices)
 
@@ -118,10 +119,6 @@ def _note_focus(repeats: NDArray[np.float32], facts: Rows, notes: Notes, feature
 def _note_company(publisher: Notes, campaign: Notes, notes: Notes) -> None:
     """Let what falls short in the device's view and in its audience's add up. It never makes a flag alone."""
     for i in range(notes.shape[2]):
-        on_publisher = on_campaign = 0.0
-        for feature in range(publisher.shape[1]):
-            on_publisher += publisher[STRENGTH, feature, i]
-            on_campaign += campaign[STRENGTH, feature, i]
-        strength = max(on_publisher, on_campaign)
+        strength = max(summed(publisher, i), summed(campaign, i))
         if strength > 0:
             note(notes, device.COMPANY, i, min(4.0, strength), odds_of_strength(strength), 1.0)
