@@ -30,6 +30,8 @@ class Run:
 
     heads: list[BatchHead] = field(default_factory=list)
     bodies: list[bytes | memoryview] = field(default_factory=list)
+    largest_batch: int = 0
+    """In bytes, as it was fetched."""
 
 
 class BatchFetcher:
@@ -42,6 +44,10 @@ class BatchFetcher:
         self._fetcher.PartitionRecords = _PartitionRuns
         self._parse = self._fetcher._parse_fetched_data
         self._fetcher._parse_fetched_data = self._note_and_parse
+        self.fetch_bytes: dict[int, int] = {}
+        """How much to fetch of these partitions, in place of `max_partition_fetch_bytes`."""
+        self._create_requests = self._fetcher._create_fetch_requests
+        self._fetcher._create_fetch_requests = self._create_sized_requests
 
     def poll(self, timeout_ms: int, max_runs: int) -> list[Run]:
         """Return at the first response, even one that only moves a position or a partition's end."""
@@ -62,6 +68,13 @@ class BatchFetcher:
     def position(self, partition: Any) -> int:
         """The next offset to read. Unlike the consumer's own, this never waits for the broker."""
         return int(self._consumer._subscription.assignment[partition].position.offset)
+
+    def _create_sized_requests(self) -> Any:
+        requests = self._create_requests()
+        for request, _ in requests.values():
+            for each in (each for topic in request.topics for each in topic.partitions):
+                each.partition_max_bytes = self.fetch_bytes.get(each.partition, each.partition_max_bytes)
+        return requests
 
     def _note_and_parse(self, fetch: Any) -> Any:
         if not fetch.partition_data.error_code and fetch.partition_data.last_stable_offset >= 0:
@@ -104,6 +117,7 @@ class _PartitionRuns(Fetcher.PartitionRecords):  # type: ignore[misc]
                 (partition.partition, offset, time, appended, count, len(body), self.fetch_offset)
             )
             run.bodies.append(body)
+            run.largest_batch = max(run.largest_batch, len(batch))
             run_bytes += len(body)
             if run_bytes >= RUN_BYTES:
                 self.next_fetch_offset, self.bytes_read = next_offset, start

@@ -1,5 +1,6 @@
 """Holds decoded records back until it is their turn in event-time order."""
 
+import itertools
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import reduce
@@ -10,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from detector.clicks.batch import ClickBatch
-from detector.kafka.ordering import LOOKAHEAD, NO_TIME, clamp, interleave
+from detector.kafka.ordering import LOOKAHEAD, NO_TIME, interleave
 from detector.kafka.records import Records, joined
 from detector.kafka.topics import Offsets
 
@@ -18,38 +19,37 @@ Decode = Callable[[Records], ClickBatch]
 Item = TypeVar("Item")
 
 _HELD_BYTES = 4 << 20
-_LEAST_SHARE_BYTES = 512 << 10
-_PINNED_BYTES = 24 << 20
+_MOST_HELD_BYTES = 16 << 20
+_LOOKAHEAD_BYTES = 512 << 10
+_SPENT_BYTES = 12 << 20
 _ROW_BYTES = 64
 _BATCH_ROWS = 16384
 
-# The rows of the table of waiting records. A serial number finds a record's chunk, and its row there.
-_PARTITION, _OFFSET, _SENT_MS, _TIME, _BYTES, _SERIAL = range(6)
+# The rows of the table of waiting records.
+_PARTITION, _OFFSET, _SENT_MS, _TIME, _BYTES, _CHUNK, _ROW = range(7)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Chunk:
     """Records that were decoded together."""
 
-    first_serial: int
     records: Records
     batch: ClickBatch
+    waiting_bytes: int
 
 
 class Merged:
     """Clicks in the order they are to be judged, and the records they came from."""
 
-    def __init__(self, chunks: list[_Chunk], table: NDArray[np.int64]) -> None:
+    def __init__(self, chunks: dict[int, _Chunk], table: NDArray[np.int64]) -> None:
         self.partitions: NDArray[np.int64] = table[_PARTITION]
         self.offsets: NDArray[np.int64] = table[_OFFSET]
         self.times_ms: NDArray[np.int64] = table[_SENT_MS]
-        self._chunks = chunks
-        firsts = np.array([chunk.first_serial for chunk in chunks])
-        self._chunk_of = np.searchsorted(firsts, table[_SERIAL], side="right") - 1
-        self._row_of = table[_SERIAL] - firsts[self._chunk_of]
-        sizes = np.array([len(chunk.records) for chunk in chunks])
+        self._chunks = list(chunks.values())
+        self._chunk_of, self._row_of = np.searchsorted(list(chunks), table[_CHUNK]), table[_ROW]
+        sizes = np.array([len(chunk.records) for chunk in self._chunks])
         rows = (np.cumsum(sizes) - sizes)[self._chunk_of] + self._row_of
-        frame = reduce(pl.DataFrame.vstack, (chunk.batch.frame for chunk in chunks))
+        frame = reduce(pl.DataFrame.vstack, (chunk.batch.frame for chunk in self._chunks))
         if (np.diff(rows) == 1).all():
             self.frame = frame.slice(int(rows[0]), len(rows))
         else:
@@ -90,10 +90,11 @@ class Merge:
     def __init__(self, partitions: Collection[int], decode: Decode) -> None:
         self._partitions = sorted(partitions)
         self._decode = decode
-        self._share_bytes = max(_HELD_BYTES // len(partitions), _LEAST_SHARE_BYTES)
-        self._chunks: list[_Chunk] = []
-        self._next_serial = 0
-        self._set_table(np.empty((6, 0), np.int64))
+        count = len(partitions)
+        self._share_bytes = max(_HELD_BYTES // count, min(_LOOKAHEAD_BYTES, _MOST_HELD_BYTES // count))
+        self._chunks: dict[int, _Chunk] = {}
+        self._chunk_numbers = itertools.count()
+        self._set_table(np.empty((7, 0), np.int64))
 
     def wanted(self) -> list[int]:
         """The partitions that there is room for more of."""
@@ -105,22 +106,13 @@ class Merge:
 
     def add(self, records: Records) -> None:
         """Take each partition's next records, in offset order."""
-        if sum(len(chunk.records.buffer) for chunk in self._chunks) > _PINNED_BYTES + 2 * self._bytes:
-            records = joined([*self._take_back(), records])
-        batch = self._decode(records)
-        serials = self._next_serial + np.arange(len(records))
-        self._chunks.append(_Chunk(self._next_serial, records, batch))
-        self._next_serial += len(records)
+        self._free_spent_chunks()
         sizes = np.maximum(records.sizes, _ROW_BYTES)
-        new = [
-            records.partitions,
-            records.offsets,
-            records.times_ms,
-            event_times(batch.frame),
-            sizes,
-            serials,
-        ]
-        table = np.concatenate([self._table, np.stack(new)], axis=1)
+        number = self._add_chunk(records, int(sizes.sum()))
+        times = event_times(self._chunks[number].batch.frame)
+        origins = (np.full(len(records), number), np.arange(len(records)))
+        new = np.stack([records.partitions, records.offsets, records.times_ms, times, sizes, *origins])
+        table = np.concatenate([self._table, new], axis=1)
         self._set_table(table.take(np.argsort(table[_PARTITION], kind="stable"), axis=1))
 
     def release(self, fetched: Offsets, ends: Offsets, limits: Offsets | None) -> Merged | None:
@@ -129,7 +121,7 @@ class Merge:
         `fetched` is how far each partition has been added, and `ends` where it stops for now: one that is at
         its end holds nothing up. Records from `limits` on stay behind.
         """
-        heads, stops, awaited = self._bounds[:-1].copy(), self._bounds[1:].copy(), []
+        heads, stops, awaited = self._bounds[:-1], self._bounds[1:].copy(), []
         for index, partition in enumerate(self._partitions):
             head, stop = int(heads[index]), int(stops[index])
             allowed, complete = stop - head, fetched[partition] >= ends[partition]
@@ -140,37 +132,51 @@ class Merge:
             stops[index] = head + min(allowed, sure)
             awaited.append(not complete or sure < allowed)
         order = np.empty(min(_BATCH_ROWS, int((stops - heads).sum())), np.int64)
-        if not len(order) or (np.array(awaited) & (stops == heads)).any():
-            return None
-        times = np.empty(self._table.shape[1], np.int64)
-        clamp(self._table[_TIME], self._bounds, times)
-        order = order[: interleave(times, heads, stops, np.array(awaited), order)]
-        merged = Merged(self._chunks, self._table.take(order, axis=1))
-        waiting = np.ones(len(times), np.bool_)
-        waiting[order] = False
+        scratch = np.empty((2, len(stops)), np.int64)
+        count = interleave(self._table[_TIME], self._bounds, stops, np.array(awaited), scratch, order)
+        return self._remove(order[:count]) if count else None
+
+    def _remove(self, rows: NDArray[np.int64]) -> Merged:
+        table, oldest = self._table.take(rows, axis=1), next(iter(self._chunks))
+        taken_bytes = np.bincount(table[_CHUNK] - oldest, table[_BYTES])
+        chunks = {number: self._chunks[number] for number in (np.flatnonzero(taken_bytes) + oldest).tolist()}
+        for number, chunk in chunks.items():
+            chunk.waiting_bytes -= int(taken_bytes[number - oldest])
+            if not chunk.waiting_bytes:
+                del self._chunks[number]
+        waiting = np.ones(self._table.shape[1], np.bool_)
+        waiting[rows] = False
         self._set_table(self._table.compress(waiting, axis=1))
-        return merged
+        return Merged(chunks, table)
 
     def _set_table(self, table: NDArray[np.int64]) -> None:
         self._table = table
         self._bounds = np.append(table[_PARTITION].searchsorted(self._partitions), table.shape[1])
         held = np.diff(np.append(0, np.cumsum(table[_BYTES]))[self._bounds])
-        self._bytes = int(held.sum())
         self._full: list[bool] = (held >= self._share_bytes).tolist()
-        self._chunks = [chunk for chunk in self._chunks if len(self._waiting_rows(chunk))]
 
-    def _waiting_rows(self, chunk: _Chunk) -> NDArray[np.int64]:
-        rows: NDArray[np.int64] = self._table[_SERIAL] - chunk.first_serial
-        return rows[(rows >= 0) & (rows < len(chunk.records))]
+    def _add_chunk(self, records: Records, waiting_bytes: int) -> int:
+        number = next(self._chunk_numbers)
+        self._chunks[number] = _Chunk(records, self._decode(records), waiting_bytes)
+        return number
 
-    def _take_back(self) -> list[Records]:
-        """Empty the merge. Decoding a sparse partition's records again frees the chunks that they pin."""
-        parts = []
-        for chunk in self._chunks:
-            records = chunk.records.take(self._waiting_rows(chunk))
-            parts += [records.take(records.partitions == each) for each in np.unique(records.partitions)]
-        self._set_table(self._table[:, :0])
-        return parts
+    def _free_spent_chunks(self) -> None:
+        """A sparse partition's last few records would keep whole chunks alive, so decode those anew."""
+        spent = {
+            number: chunk
+            for number, chunk in self._chunks.items()
+            if 2 * chunk.waiting_bytes < len(chunk.records.buffer)
+        }
+        if sum(len(chunk.records.buffer) for chunk in spent.values()) <= _SPENT_BYTES:
+            return
+        rows = [np.flatnonzero(self._table[_CHUNK] == number) for number in spent]
+        parts = [
+            self._chunks.pop(number).records.take(self._table[_ROW, own])
+            for number, own in zip(spent, rows, strict=True)
+        ]
+        moved = np.concatenate(rows)
+        self._table[_CHUNK, moved] = self._add_chunk(joined(parts), int(self._table[_BYTES, moved].sum()))
+        self._table[_ROW, moved] = np.arange(len(moved))
 
 
 def event_times(frame: pl.DataFrame) -> NDArray[np.int64]:

@@ -10,7 +10,7 @@ partition and offset. It needs no memory, so the order is the same however fetch
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.compiled import inlined, kernel
+from detector.compiled import kernel
 
 LOOKAHEAD = 512
 """How many of a record's successors have a say in whether its time is wild."""
@@ -18,12 +18,13 @@ LOOKAHEAD = 512
 NO_TIME = -(2**63)
 """For a record that is no click. Like a wild one, it goes straight after its predecessor."""
 
+_DONE = 2**63 - 1
 _NEAR = 15
 _FAR_STEP = LOOKAHEAD // 4
 _TOLERANCE_US = 1_000_000
 
 
-@inlined
+@kernel
 def _clamped(times: NDArray[np.int64], row: int, end: int) -> int:
     """`NO_TIME` if most of the next few clicks are earlier, or, for a burst of wild ones, all far samples."""
     if times[row] == NO_TIME:
@@ -36,39 +37,46 @@ def _clamped(times: NDArray[np.int64], row: int, end: int) -> int:
     for later in range(row + 2 * _FAR_STEP, min(row + 1 + LOOKAHEAD, end), _FAR_STEP):
         far += times[later] != NO_TIME
         far_earlier += (times[later] != NO_TIME) & (times[later] < floor)
-    return NO_TIME if 2 * near_earlier > near or 0 < far == far_earlier else int(times[row])
+    return NO_TIME if 2 * near_earlier > near or 0 < far == far_earlier else min(int(times[row]), _DONE - 1)
 
 
 @kernel
-def clamp(times: NDArray[np.int64], bounds: NDArray[np.int64], clamped: NDArray[np.int64]) -> None:
-    """Put `NO_TIME` for wild times. Partition `p` has the rows from `bounds[p]` up to `bounds[p + 1]`."""
-    for partition in range(len(bounds) - 1):
-        for row in range(bounds[partition], bounds[partition + 1]):
-            clamped[row] = _clamped(times, row, bounds[partition + 1])
+def clamp(times: NDArray[np.int64], clamped: NDArray[np.int64]) -> None:
+    """Put `NO_TIME` for the wild times of one partition."""
+    for row in range(len(times)):
+        clamped[row] = _clamped(times, row, len(times))
 
 
 @kernel
 def interleave(
     times: NDArray[np.int64],
-    heads: NDArray[np.int64],
+    bounds: NDArray[np.int64],
     stops: NDArray[np.int64],
     awaited: NDArray[np.bool_],
+    scratch: NDArray[np.int64],
     order: NDArray[np.int64],
 ) -> int:
-    """Fill `order` with rows from each partition's head up to its stop, and return how many.
+    """Fill `order` with each partition's rows up to its stop, and return how many. It must not hold more.
 
-    It ends when an `awaited` partition runs out, since that one's next record might come first.
+    Partition `p` has the rows from `bounds[p]` up to `bounds[p + 1]`. The order ends where an `awaited`
+    partition runs out, since that one's next record might come first.
     """
+    heads, head_times = scratch[0], scratch[1]
+    for partition in range(len(stops)):
+        head = heads[partition] = bounds[partition]
+        if head == stops[partition] and awaited[partition]:
+            return 0
+        head_times[partition] = (
+            _clamped(times, head, bounds[partition + 1]) if head < stops[partition] else _DONE
+        )
     for count in range(len(order)):
-        first = -1
-        for partition in range(len(heads)):
-            if heads[partition] < stops[partition]:
-                if first < 0 or times[heads[partition]] < times[heads[first]]:
-                    first = partition
-            elif awaited[partition]:
-                return count
-        if first < 0:
-            return count
+        first, earliest = -1, _DONE
+        for partition in range(len(stops)):
+            if head_times[partition] < earliest:
+                first, earliest = partition, head_times[partition]
         order[count] = heads[first]
-        heads[first] += 1
+        head = heads[first] = heads[first] + 1
+        if head == stops[first] and awaited[first]:
+            return count + 1
+        head_times[first] = _clamped(times, head, bounds[first + 1]) if head < stops[first] else _DONE
     return len(order)

@@ -15,6 +15,7 @@ from detector.kafka.topics import Offsets, Topics
 from detector.settings.service import KafkaSettings
 
 FETCH_BYTES = 4 << 20
+_LEAST_PARTITION_BYTES = 512 << 10
 _IDLE_WAIT_MS = 500
 _BUSY_WAIT_MS = 5
 _STALLED_SECONDS = 30
@@ -24,12 +25,13 @@ class Reader:
     """One thread at a time. Reading an offset that no longer exists raises; nothing is skipped."""
 
     def __init__(self, settings: KafkaSettings, topic: str, partitions: Collection[int]) -> None:
+        self._least_bytes = min(_LEAST_PARTITION_BYTES, 4 * FETCH_BYTES // len(partitions))
         self._consumer = connect(
-            KafkaConsumer,
-            settings,
-            fetch_max_bytes=FETCH_BYTES,
-            max_partition_fetch_bytes=max(FETCH_BYTES // max(len(partitions), 2), 128 << 10),
+            KafkaConsumer, settings, fetch_max_bytes=FETCH_BYTES, max_partition_fetch_bytes=self._least_bytes
         )
+        self._positions: Offsets = {}
+        self._batch_bytes: dict[int, int] = {}
+        self._paused: set[int] = set()
         self._fetcher = BatchFetcher(self._consumer)
         self._topic = topic
         self._topic_id: object = None
@@ -43,10 +45,11 @@ class Reader:
     def seek(self, offsets: Offsets) -> None:
         for partition, offset in offsets.items():
             self._consumer.seek(self._places[partition], offset)
+        self._positions = self._positions | offsets
 
     def positions(self) -> Offsets:
         """The next offsets to be read, past any transaction markers and aborted records."""
-        return {partition: self._fetcher.position(place) for partition, place in self._places.items()}
+        return self._positions
 
     def ends(self) -> Offsets:
         """The last stable offsets, for the partitions that have been fetched."""
@@ -54,16 +57,20 @@ class Reader:
 
     def poll(self, partitions: Collection[int], timeout_ms: int) -> Records:
         """What has arrived for these partitions, by partition and offset. The others are left unread."""
-        self._consumer.pause(*(place for number, place in self._places.items() if number not in partitions))
-        self._consumer.resume(*(self._places[number] for number in partitions))
-        # One fetch per broker is in flight, so one that waits on idle partitions would hold up a backlog.
-        self._fetcher.set_wait(_BUSY_WAIT_MS if self._backlog() else _IDLE_WAIT_MS)
+        paused = self._places.keys() - partitions
+        self._consumer.pause(*(self._places[partition] for partition in paused - self._paused))
+        self._consumer.resume(*(self._places[partition] for partition in self._paused - paused))
+        self._paused = paused
+        self._plan_fetches()
         runs = self._fetcher.poll(timeout_ms, max_runs=len(partitions) + FETCH_BYTES // RUN_BYTES)
+        self._positions = self._positions | {
+            each: self._fetcher.position(self._places[each]) for each in partitions
+        }
+        self._batch_bytes |= {run.heads[0][0]: run.largest_batch for run in runs}
         self._topic_id = self._topic_id or self._fetcher.topic_id(self._topic)
         if self._fetcher.topic_id(self._topic) not in (self._topic_id, None):
             raise errors.UnknownTopicIdError(f"the topic `{self._topic}` has been replaced")
-        if self._backlog():
-            self._fetcher.set_wait(_BUSY_WAIT_MS)
+        if self._plan_fetches():
             self._fetcher.fetch_ahead()
         return unpack(
             [head for run in runs for head in run.heads], [body for run in runs for body in run.bodies]
@@ -98,9 +105,24 @@ class Reader:
             ends, span = begins, span * 2
         return joined(parts)
 
-    def _backlog(self) -> bool:
+    def _plan_fetches(self) -> bool:
+        """Say whether there is a backlog. Each partition's share of a fetch is then its share of that."""
         ends = self._fetcher.stable_offsets
-        return any(position < ends.get(partition, 0) for partition, position in self.positions().items())
+        lags = {
+            each: end - self._positions[each] for each, end in ends.items() if end > self._positions[each]
+        }
+        total = sum(lags.values())
+        # Of the partitions whose next batch is over their share, the broker serves only one in each fetch.
+        shares = {
+            each: max(FETCH_BYTES * lag // total, self._batch_bytes.get(each, 0) * 9 // 8)
+            for each, lag in lags.items()
+        }
+        self._fetcher.fetch_bytes = {
+            each: share for each, share in shares.items() if share > self._least_bytes
+        }
+        # One fetch per broker is in flight, so one that waits on idle partitions would hold up a backlog.
+        self._fetcher.set_wait(_BUSY_WAIT_MS if lags else _IDLE_WAIT_MS)
+        return bool(lags)
 
 
 def by_row(offsets: Offsets, partitions: NDArray[np.int64]) -> NDArray[np.int64]:

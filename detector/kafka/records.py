@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from kafka import errors
@@ -15,6 +16,7 @@ BatchHead = tuple[int, int, int, int, int, int, int]
 
 _PARTITION, _OFFSET, _TIME, _KEY_START, _KEY_LENGTH, _START, _LENGTH, _END = range(8)
 _FIELDS = 8
+_LONGEST_PREFIX = 26  # a record's size, attributes, time, offset and key length
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,12 +109,16 @@ def joined(parts: Sequence[Records]) -> Records:
     """The parts' records in a buffer of their own, which frees the parts' buffers."""
     buffers, tables, size = [np.empty(0, np.uint8)], [np.empty((_FIELDS, 0), np.int64)], 0
     for part in filter(len, parts):
-        first, last = int(part.table[_KEY_START].min()), int(part.table[_END].max())
+        # Copy each run of neighbouring records, and nothing that lies between the runs.
+        firsts, lasts = part.table[_KEY_START], part.table[_END]
+        gaps = firsts[1:] - lasts[:-1]
+        cuts = np.flatnonzero((gaps < 0) | (gaps > _LONGEST_PREFIX)) + 1
         table = part.table.copy()
-        table[[_KEY_START, _START, _END]] += size - first
-        buffers.append(part.buffer[first:last])
+        for begin, end in pairwise([0, *cuts.tolist(), len(part)]):
+            buffers.append(part.buffer[firsts[begin] : lasts[end - 1]])
+            table[[_KEY_START, _START, _END], begin:end] += size - firsts[begin]
+            size += len(buffers[-1])
         tables.append(table)
-        size += last - first
     return Records(np.concatenate(buffers), np.concatenate(tables, axis=1))
 
 

@@ -8,7 +8,6 @@ import ssl
 import struct
 from typing import Any
 
-import numpy as np
 from kafka import errors
 from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
@@ -69,6 +68,7 @@ class _Receiver:
     def __init__(self, socket: Any, max_bytes: int, parser: Any) -> None:
         self._socket, self._max_bytes, self._parser = socket, max_bytes, parser
         self._size = memoryview(bytearray(_SIZE.size))
+        self._buffer = memoryview(bytearray())
         self._target, self._filled = self._size, 0
 
     def receive(self) -> tuple[list[memoryview], Exception | None]:
@@ -84,7 +84,10 @@ class _Receiver:
                     (size,) = _SIZE.unpack(self._size)
                     if not 0 < size <= self._max_bytes:
                         return whole, errors.KafkaConnectionError(f"a response of {size} bytes")
-                    self._target = np.empty(size, np.uint8).data
+                    # Parsing copies what it keeps, so the buffer is free again unless a response waits in it.
+                    if whole or size > len(self._buffer):
+                        self._buffer = memoryview(bytearray(size))
+                    self._target = self._buffer[:size]
                 else:
                     whole.append(self._target)
                     self._target = self._size

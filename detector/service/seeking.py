@@ -81,5 +81,5 @@ def _median(times: NDArray[np.int64]) -> int:
 
 def _clamped(times: NDArray[np.int64]) -> NDArray[np.int64]:
     clamped = np.empty_like(times)
-    clamp(times, np.array([0, len(times)]), clamped)
+    clamp(times, clamped)
     return clamped

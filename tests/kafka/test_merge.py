@@ -13,7 +13,7 @@ from detector.clicks.batch import ClickBatch
 from detector.kafka import merge as merging
 from detector.kafka.merge import Merge
 from detector.kafka.packing import encode_headers, pack
-from detector.kafka.records import unpack
+from detector.kafka.records import joined, unpack
 
 SECOND = 10**6
 YEAR_2099 = 4_070_908_800 * SECOND
@@ -59,6 +59,10 @@ def merged(streams, seed, limits=(), most=700, size=0, watch=lambda merge: None)
             fetched[partition] += len(times)
             watch(merge)
     return order
+
+
+def held_bytes(merge):
+    return sum(len(chunk.records.buffer) for chunk in merge._chunks.values())
 
 
 def by_running_maximum(streams, is_wild=lambda time: False):
@@ -110,13 +114,22 @@ def test_a_real_gap_of_days_is_not_wild():
 
 def test_large_records_are_released_before_the_lookahead_fills_memory():
     streams, held = [list(range(0, 120, 2)), list(range(1, 120, 2))], []
-    order = merged(streams, 0, most=2, size=500_000, watch=lambda merge: held.append(merge._bytes))
+    order = merged(streams, 0, most=2, size=500_000, watch=lambda merge: held.append(held_bytes(merge)))
     assert order == by_running_maximum(streams)
     assert max(held) < 12 << 20
 
 
-def test_records_that_pin_their_chunks_are_decoded_anew_in_the_same_order(monkeypatch):
-    monkeypatch.setattr(merging, "_PINNED_BYTES", -(2**40))
-    streams = streams_of(1, [1500, 40, 1500])
-    order = merged(streams, 1, watch=lambda merge: len(merge._chunks) == 1 or pytest.fail("chunks are kept"))
-    assert order == by_running_maximum(streams)
+def test_sparse_partitions_keep_no_spent_chunks_alive(monkeypatch):
+    """Each fetch brings a stretch of a busy partition, and records of sparse ones that are due later."""
+    monkeypatch.setattr(merging, "_SPENT_BYTES", 1 << 20)
+    merge, rounds = Merge(range(4), decode), 40
+    for turn in range(rounds):
+        sparse = [records_of(each, turn, [10**6 + 3 * turn + each], 1000) for each in (1, 2, 3)]
+        merge.add(joined([records_of(0, 300 * turn, range(300 * turn, 300 * turn + 300), 1000), *sparse]))
+        ends = {0: 300 * turn + 300, **dict.fromkeys((1, 2, 3), turn + 1)}
+        merge.release(ends, ends, {0: ends[0]} | dict.fromkeys((1, 2, 3), 0))
+        assert held_bytes(merge) < 2 << 20
+    clicks = merge.release(ends, ends, None)
+    expected = list(range(10**6 + 1, 10**6 + 1 + 3 * rounds))
+    assert clicks.frame["timestamp"].to_list() == expected
+    assert [int(value) for _, value in clicks.originals(np.arange(3 * rounds))] == expected

@@ -93,6 +93,16 @@ def test_malformed_records_never_point_outside_their_batch(body, count):
     assert (records.starts >= 0).all() and (records.starts + records.lengths <= len(body)).all()
 
 
+def test_joining_keeps_only_the_records_taken():
+    data = batch_of(0, [(0, (b"%d" % number, b"%500d" % number, {"a": "b"}, 1)) for number in range(100)])[0]
+    (run,) = fetching._PartitionRuns(0, PLACE, MemoryRecords(data)).take()
+    scattered = unpack(run.heads, run.bodies).take(np.array([99, 0, 1, 50]))
+    together = joined([scattered, scattered])
+    assert (together.keys(), together.values()) == (scattered.keys() * 2, scattered.values() * 2)
+    assert together.headers(7) == {"a": b"b"}
+    assert len(together.buffer) < 8 * 550
+
+
 def test_well_compressed_batches_are_opened_a_few_at_a_time():
     record = (0, (None, bytes(fetching.RUN_BYTES), {}, 1))
     data = b"".join(batch_of(offset, [record], codec=4)[0] for offset in range(10))
