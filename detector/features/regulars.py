@@ -169,17 +169,18 @@ def _observe(
             faithful = 1 / min(1.0, by_chance + 0.1)
             faithful = 1.0 if click.visits < 2 else faithful if click.visits < 3 else min(5.0, faithful**2)
             odds = min(odds, own_level) * exclusive * faithful * fact.delay_ratio
-            fast = ramp(paced / surplus, 4.0, 5.5)
-            quick = ramp(crowd.quick_returns / (crowd.returns + 3), 0.45, 0.62)
-            # In a flash crowd people look twice. A botnet's devices go on.
-            sudden = (
-                quick * ramp(paced / surplus, 2.8, 3.5) * ramp(fact.growth * everyone / surplus, 0.3, 0.7)
-            )
+            # In a flash crowd people look twice, and loyal readers come hourly. A botnet goes on, and faster.
+            pace, quick = paced / surplus, crowd.quick_returns / (crowd.returns + 3)
+            fast = max(ramp(pace, 4.0, 5.5), ramp(pace, 3.0, 3.8) * ramp(quick, 0.65, 0.8))
+            if norm.returns < 0.002 * norm.total:  # a stream too young for anybody to have come back
+                fast = 0.0
+            grown = ramp(fact.growth * everyone / surplus, 0.3, 0.7)
+            sudden = grown * ramp(pace, 2.8, 3.5) * ramp(quick, 0.45, 0.62)
             guilt = odd * min(1.0, fast + sudden + fact.delay_oddness)
             # Counts are noisy, so a device that was found to belong is not let off at the next dip.
             strength = max(guilt * strength_of_odds(odds), min(guilt * 2, 0.93) * exclusive * haunts.held)
             strength -= notes[STRENGTH, DELAY, i]
-            if sudden > max(fast, fact.delay_oddness):
+            if sudden > 0 and sudden >= max(fast, fact.delay_oddness):
                 note(notes, SURGE, i, strength, fact.hourly_visits, fact.hourly_visits * (1 - fact.growth))
             else:
                 note(notes, REPEATERS, i, strength, 100 * observed, 100 * typical)
