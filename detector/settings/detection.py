@@ -23,7 +23,7 @@ class ForestSettings(Section):
     """Above 1 flags more and below 1 less: at 2, half the evidence is enough."""
     threshold: Literal["margin", "two-means", "fixed"] = "margin"
     """`margin` needs no tuning. `two-means` splits the training scores; `fixed` cuts at `fixed_score`."""
-    fixed_score: float = Field(default=0.7, gt=0, lt=1)
+    fixed_score: float = Field(default=0.5, gt=0, lt=1)
     """The forest's raw score above which a click is suspicious, with threshold = "fixed"."""
 
 

@@ -87,6 +87,7 @@ LOOKALIKES = {
     "gateway without ids or agents": like(OTHERS, ip="9.9.9.9", device_id=None, user_agent=None),
     "relay": like(OTHERS, ip=names("9.9.9.", rng.integers(30, size=6000))),
     "flash crowd": like(strangers(5000, 3 * HOUR, 3.5 * HOUR), publisher_id="p40"),
+    "lingering crowd": like(crowd(3000, HOUR, begin=3 * HOUR, clicks_each=1.4, seed=2), publisher_id="p40"),
     "new publisher": like(strangers(3000, 2 * HOUR, 5 * HOUR), publisher_id="new"),
     "launch": like(crowd(6000, 2 * HOUR, begin=3 * HOUR, seed=2), campaign_id="new"),
     "video ads": like(OTHERS, publisher_id="video").with_columns(

@@ -1,0 +1,17 @@
+"""Snapshots hold the state as raw bytes, so its layout is a stored format."""
+
+import hashlib
+
+from detector.engine.core import STATE_VERSION
+from detector.features.state import State
+from tests.traffic import engine
+
+LAYOUTS = {1: "246db69173c6927e"}
+
+
+def test_the_layout_changes_only_with_its_version(monkeypatch):
+    arrays, zeros = [], State.zeros
+    monkeypatch.setattr(State, "zeros", lambda state, *array: arrays.append(array) or zeros(state, *array))
+    engine()
+    layout = hashlib.sha256(repr(sorted(arrays, key=lambda array: array[0])).encode()).hexdigest()[:16]
+    assert layout == LAYOUTS[STATE_VERSION], "raise STATE_VERSION, and migrate older snapshots"
