@@ -94,6 +94,68 @@ def _stays_among_odd(haunts: Any, row: int, crowds: Rows) -> float:
     return 1.0 if haunts.before == 0 else 0.1 + 0.9 * ramp(crowds[haunts.before - 1].oddness, 0.05, 0.3)
 
 
+@inlined
+def _survey(
+    crowd: Any, norm: Any, level: int, fact: Any
+) -> tuple[float, float, float, float, float, float, float]:
+    """Hold a target's visitors against the norm, from the most active down to about this click's level.
+
+    Gives how many are ordinary; the lift and the odds of the most crowded range of levels, with its share
+    and the typical one; and the mean activity of the surplus visitors, with their share of all.
+    """
+    everyone = 0.0
+    for other in range(_DEPTH):
+        everyone += crowd.at_level[other]
+    per_count = 1 / (norm.total + 1)
+    ordinary = min(everyone, (crowd.at_level[0] + 1) / (norm.at_level[0] * per_count + 0.01))
+    # A botnet's first clicks pass for ordinary ones, unless their delays give them away.
+    ordinary = min(ordinary, everyone * (1 - fact.delay_oddness * max(0.5, 0.9 * fact.growth)))
+
+    count = share = lift = observed = typical = odds = surplus = paced = 0.0
+    for other in range(_DEPTH - 1, 0, -1):
+        here, usual = crowd.at_level[other], norm.at_level[other] * per_count
+        count, share = count + here, share + usual
+        if here > ordinary * usual:
+            surplus += here - ordinary * usual
+            paced += (here - ordinary * usual) * _LEVELS[other]
+        if other <= level + 1 and count > 4 and count > 1.5 * ordinary * share:
+            surely = count - math.sqrt(count) - 2.5
+            odds = max(odds, surely / (ordinary * share + 0.25) - 1)
+            expected = (ordinary + everyone) / 2 * share + 0.25
+            if surely > lift * expected:
+                lift, observed, typical = surely / expected, count / everyone, share
+    return ordinary, lift, odds, observed, typical, paced / surplus, surplus / everyone
+
+
+@inlined
+def _odds_at_level(crowd: Any, norm: Any, level: int, presence: float, ordinary: float) -> float:
+    """The click's own level must be crowded too, and not only by a wave that has passed."""
+    peers = crowd.at_level[level] - presence
+    peers = min(peers - 0.7 * math.sqrt(peers), (crowd.latest[level] - presence) * 8)
+    return float(peers / (ordinary * norm.at_level[level] / (norm.total + 1) + 0.05) - 1)
+
+
+@inlined
+def _faithfulness(norm: Any, visits: float) -> float:
+    """How much it says that a device made visit after visit to odd targets only."""
+    by_chance = (norm.to_same + 20) / (norm.returns + 20) + 2 * norm.on_odd / (norm.total + 1)
+    each = 1 / min(1.0, float(by_chance) + 0.1)
+    return 1.0 if visits < 2 else each if visits < 3 else min(5.0, each**2)
+
+
+@inlined
+def _hurry(crowd: Any, norm: Any, pace: float, grown: float) -> tuple[float, float]:
+    """How fast the surplus visitors are, and how sudden, each from 0 to 1.
+
+    In a flash crowd people look twice, and loyal readers come hourly. A botnet goes on, and faster.
+    """
+    quick = crowd.quick_returns / (crowd.returns + 3)
+    fast = max(ramp(pace, 4.0, 5.5), ramp(pace, 3.0, 3.8) * ramp(quick, 0.65, 0.8))
+    too_young = norm.returns < 0.002 * norm.total  # for anybody to have come back
+    sudden = ramp(grown, 0.3, 0.7) * ramp(pace, 2.8, 3.5) * ramp(quick, 0.45, 0.62)
+    return 0.0 if too_young else fast, sudden
+
+
 @kernel
 def _observe(
     crowds: Rows,
@@ -133,49 +195,15 @@ def _observe(
             norm.returns += fact.say * (1 - crowd.oddness) / click.visits
             norm.to_same += fact.say * (1 - crowd.oddness) / click.visits * to_same
 
-        everyone = 0.0
-        for other in range(_DEPTH):
-            everyone += crowd.at_level[other]
-        per_count = 1 / (norm.total + 1)
-        ordinary = min(everyone, (crowd.at_level[0] + 1) / (norm.at_level[0] * per_count + 0.01))
-        # A botnet's first clicks pass for ordinary ones, unless their delays give them away.
-        ordinary = min(ordinary, everyone * (1 - fact.delay_oddness * max(0.5, 0.9 * fact.growth)))
-
-        # How much of the target's traffic is from devices about as active as this one or more, beyond doubt?
-        count = share = lift = observed = typical = odds = surplus = paced = 0.0
-        for other in range(_DEPTH - 1, 0, -1):
-            here, usual = crowd.at_level[other], norm.at_level[other] * per_count
-            count, share = count + here, share + usual
-            if here > ordinary * usual:
-                surplus += here - ordinary * usual
-                paced += (here - ordinary * usual) * _LEVELS[other]
-            if other <= level + 1 and count > 4 and count > 1.5 * ordinary * share:
-                surely = count - math.sqrt(count) - 2.5
-                odds = max(odds, surely / (ordinary * share + 0.25) - 1)
-                expected = (ordinary + everyone) / 2 * share + 0.25
-                if surely > lift * expected:
-                    lift, observed, typical = surely / expected, count / everyone, share
+        ordinary, lift, odds, observed, typical, pace, surplus = _survey(crowd, norm, level, fact)
 
         suspicion = 0.0
         if lift > 1.3:
             odd = ramp(lift, 1.3, 2.5)
             crowd.oddness = max(crowd.oddness, odd)
-            # The click's own level must be crowded too, and not only by a wave that has passed.
-            peers = crowd.at_level[level] - presence
-            peers = min(peers - 0.7 * math.sqrt(peers), (crowd.latest[level] - presence) * 8)
-            own_level = peers / (ordinary * norm.at_level[level] * per_count + 0.05) - 1
-            # Few honest devices make visit after visit to odd targets only.
-            by_chance = (norm.to_same + 20) / (norm.returns + 20) + 2 * norm.on_odd / (norm.total + 1)
-            faithful = 1 / min(1.0, by_chance + 0.1)
-            faithful = 1.0 if click.visits < 2 else faithful if click.visits < 3 else min(5.0, faithful**2)
-            odds = min(odds, own_level) * exclusive * faithful * fact.delay_ratio
-            # In a flash crowd people look twice, and loyal readers come hourly. A botnet goes on, and faster.
-            pace, quick = paced / surplus, crowd.quick_returns / (crowd.returns + 3)
-            fast = max(ramp(pace, 4.0, 5.5), ramp(pace, 3.0, 3.8) * ramp(quick, 0.65, 0.8))
-            if norm.returns < 0.002 * norm.total:  # a stream too young for anybody to have come back
-                fast = 0.0
-            grown = ramp(fact.growth * everyone / surplus, 0.3, 0.7)
-            sudden = grown * ramp(pace, 2.8, 3.5) * ramp(quick, 0.45, 0.62)
+            own_odds = _odds_at_level(crowd, norm, level, presence, ordinary)
+            odds = min(odds, own_odds) * exclusive * _faithfulness(norm, click.visits) * fact.delay_ratio
+            fast, sudden = _hurry(crowd, norm, pace, fact.growth / surplus)
             guilt = odd * min(1.0, fast + sudden + fact.delay_oddness)
             # Counts are noisy, so a device that was found to belong is not let off at the next dip.
             strength = max(guilt * strength_of_odds(odds), min(guilt * 2, 0.93) * exclusive * haunts.held)
@@ -184,7 +212,7 @@ def _observe(
                 note(notes, SURGE, i, strength, fact.hourly_visits, fact.hourly_visits * (1 - fact.growth))
             else:
                 note(notes, REPEATERS, i, strength, 100 * observed, 100 * typical)
-            suspicion = min(lift, own_level + 1)
+            suspicion = min(lift, own_odds + 1)
         strength = summed(notes, i)
         haunts.held = min(9.0, strength)
         click.explained = 0.99 * ramp(strength, 1.0, 4.0)

@@ -9,7 +9,7 @@ from detector.compiled import kernel
 from detector.features import device, origin
 from detector.features.clock import Clock
 from detector.features.columns import ADDRESS, CAMPAIGN, DEVICE, PUBLISHER, SUBNET, Columns
-from detector.features.delays import DelaySpread, measure_delays
+from detector.features.delay import measure_delays
 from detector.features.evidence import (
     STRENGTH,
     Evidence,
@@ -22,6 +22,7 @@ from detector.features.evidence import (
 )
 from detector.features.growth import Growth
 from detector.features.ip import parse_addresses
+from detector.features.pileups import DelaySpread
 from detector.features.placeholders import Placeholders
 from detector.features.regulars import HAUNTS, Regulars
 from detector.features.standin import StandIns

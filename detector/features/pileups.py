@@ -1,4 +1,4 @@
-"""The time from impression to click: whether a target's clicks pile up where people's do not."""
+"""Whether a target's clicks pile up at delays where people's do not."""
 
 import math
 from typing import Any
@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from detector.compiled import inlined, kernel
 from detector.features.columns import Columns
-from detector.features.counters import DAY, fade, ramp
+from detector.features.counters import fade, ramp
 from detector.features.evidence import STRENGTH, Evidence, Notes, note, strength_of_odds
-from detector.features.hashing import chance
 from detector.features.state import Rows, State, record
 from detector.features.table import Slots, row_of
 from detector.features.targets import DELAY, Target, TargetBatch
@@ -19,7 +18,6 @@ _PER_OCTAVE = 4
 _SHORTEST_OCTAVE = -2.25
 _BINS = 20 * _PER_OCTAVE  # from 0.2 s to 61 h
 _EDGE = 3  # spare bins at each end, so that a click's neighbourhood is always in range
-_LONGEST = 30 * DAY  # anything longer is a placeholder date
 _RECENT_MINUTES = 30.0
 _PAST_MINUTES = 720.0
 _REFRESH_CLICKS = 512
@@ -29,7 +27,14 @@ _HUMAN_PEAK = 0.2  # the largest share that one bin takes of any audience of peo
 _VIDEO_FROM, _VIDEO_TO = (int((math.log2(seconds) - _SHORTEST_OCTAVE) * _PER_OCTAVE) for seconds in (5, 80))
 
 _SPREAD = record(
-    minute="i8", visits="f4", past_visits="f4", surplus="f4", recent=("f4", _BINS), past=("f4", _BINS)
+    minute="i8",
+    visits="f4",
+    past_visits="f4",
+    surplus="f4",  # the visits that piled up
+    odd="f4",  # the latest visits at such a delay
+    odd_newcomers="f4",
+    recent=("f4", _BINS),
+    past=("f4", _BINS),
 )
 _NORM = record(
     minute="i8",
@@ -39,29 +44,6 @@ _NORM = record(
     near=("f4", _BINS),  # the largest share of any bin within half an octave: any target may have that
     far=("f4", _BINS),  # the same within three octaves: a target may have that if it always has had
 )
-
-
-def measure_delays(columns: Columns) -> None:
-    _measure(columns.impressions_us, columns.clicks)
-
-
-@kernel
-def _measure(impressions_us: NDArray[np.float64], clicks: Rows) -> None:
-    for i in range(len(clicks)):
-        click = clicks[i]
-        if math.isnan(impressions_us[i]):
-            continue
-        delay = (click.timestamp_us - impressions_us[i]) / 1e6
-        step = click.resolution
-        if step == 0 and click.timestamp_us % 1_000_000 == 0 and impressions_us[i] % 1_000_000 == 0:
-            step = 1.0
-        click.delay_resolution = step
-        click.timed = abs(delay) < _LONGEST and step <= 1
-        # Whole seconds would look like a timer's, so they are spread over what they could have been.
-        if step > 0 and delay >= 0:
-            delay = abs(delay + step * (chance(2 * click.number) - chance(2 * click.number + 1)))
-        click.delay_octaves = math.log2(max(delay, 0.01))
-        click.delay_blur = 0.3 * step / max(delay, 0.01)
 
 
 class DelaySpread:
@@ -105,6 +87,8 @@ def _age(spread: Any, norm: Any, minute: int) -> None:
     spread.past_visits = (spread.past_visits + spread.visits * learnt) * kept
     spread.visits *= left
     spread.surplus *= left
+    spread.odd *= left * left
+    spread.odd_newcomers *= left * left
 
 
 @inlined
@@ -113,6 +97,51 @@ def _allowed(spread: Any, norm: Any, at: int) -> float:
     # With little past to go by, the recent spread is given the benefit of the doubt.
     habit = (spread.past[at] + 20 * spread.recent[at] / spread.visits) / (spread.past_visits + 20)
     return max(norm.near[at], min(1.25 * habit, norm.far[at]))  # type: ignore[no-any-return]
+
+
+@inlined
+def _sure_lift(count: float, allowed: float, visits: float) -> float:
+    """How many times its allowed share a count is, less what chance may have added."""
+    return (count - 1.5 * math.sqrt(count) - 2) / (allowed * visits + 0.3)
+
+
+@inlined
+def _pile_up(spread: Any, norm: Any, at: int) -> tuple[float, float, float]:
+    """The highest lift among some ranges of bins round this one, with that range's share and allowance."""
+    lift = observed = typical = 0.0
+    if spread.recent[at] > 1.2 * norm.near[at] * spread.visits:
+        count = allowed = 0.0
+        for step in range(5):  # the bin itself, then outward
+            other = at + (step + 1) // 2 * (1 if step % 2 else -1)
+            count += spread.recent[other]
+            allowed += _allowed(spread, norm, other)
+            if (here := _sure_lift(count, allowed, spread.visits)) > lift:
+                lift, observed, typical = here, count / spread.visits, allowed
+    if at > _VIDEO_TO:  # stale clicks are spread too thinly for a few bins to show them
+        count = habit = usual = possible = 0.0
+        for other in range(at - 3 * _PER_OCTAVE, _BINS):
+            possible += norm.shares[other]
+            if other >= at - 2:
+                count += spread.recent[other]
+                usual += norm.shares[other]
+                habit += spread.past[other] + 20 * spread.recent[other] / spread.visits
+        allowed = max(2 * usual, min(1.25 * habit / (spread.past_visits + 20), possible))
+        if (here := _sure_lift(count, allowed, spread.visits)) > lift:
+            lift, observed, typical = here, count / spread.visits, allowed
+    return lift, observed, typical
+
+
+@inlined
+def _unmix(spread: Any, norm: Any, at: int, lift: float, fact: Any) -> float:
+    """Visits are a mixture of the ordinary and a surplus. The odds that this delay is from the surplus."""
+    ordinary = max(0.05, 1 - spread.surplus / spread.visits)
+    seen = usual = 0.0
+    for other in range(at - 1, at + 2):
+        weight = 1.0 if other == at else 0.3
+        seen += weight * spread.recent[other] / spread.visits
+        usual += weight * (spread.past[other] + 50 * norm.shares[other]) / (spread.past_visits + 50)
+    fact.delay_ratio = min(6.0, max(0.1, (seen / usual - ordinary) / (1 - ordinary)))
+    return float(0.75 * (max(lift, min(2 * lift, seen / usual)) / ordinary - 1))
 
 
 @inlined
@@ -139,6 +168,16 @@ def _look_for_a_script(spread: Any, norm: Any, at: int, fact: Any, notes: Notes,
         narrow = max(narrow, scripted)
     fact.delay_oddness = max(fact.delay_oddness, narrow)
     fact.delay_ratio = max(fact.delay_ratio, 3 * narrow)
+
+
+@inlined
+def _spare_newcomers(spread: Any, click: Any, amount: float, notes: Notes, i: int) -> None:
+    """In a pile-up made of devices that keep returning, a first click is likely a bystander's."""
+    spread.odd += amount
+    if click.visits <= 1 and click.hour_clicks <= 1:
+        spread.odd_newcomers += amount
+        share = min(1.0, 1.5 * spread.odd_newcomers / spread.odd)
+        notes[STRENGTH, DELAY, i] = max(0.0, notes[STRENGTH, DELAY, i] - strength_of_odds(1 / share))
 
 
 @kernel
@@ -171,50 +210,16 @@ def _observe(
         spread.recent[at] += amount
         spread.visits += amount
 
-        lift = observed = typical = 0.0
-        if spread.recent[at] > 1.2 * norm.near[at] * spread.visits:
-            count = allowed = 0.0
-            for step in range(5):  # the bin itself, then outward
-                other = at + (step + 1) // 2 * (1 if step % 2 else -1)
-                count += spread.recent[other]
-                allowed += _allowed(spread, norm, other)
-                surely = (count - 1.5 * math.sqrt(count) - 2) / (allowed * spread.visits + 0.3)
-                if surely > lift:
-                    lift, observed, typical = surely, count / spread.visits, allowed
-        if at > _VIDEO_TO:
-            # Stale clicks are spread too thinly for any one bin to show them.
-            count = habit = usual = possible = 0.0
-            for other in range(at - 3 * _PER_OCTAVE, _BINS):
-                possible += norm.shares[other]
-                if other >= at - 2:
-                    count += spread.recent[other]
-                    usual += norm.shares[other]
-                    habit += spread.past[other] + 20 * spread.recent[other] / spread.visits
-            allowed = max(2 * usual, min(1.25 * habit / (spread.past_visits + 20), possible))
-            surely = (count - 1.5 * math.sqrt(count) - 2) / (allowed * spread.visits + 0.3)
-            if surely > lift:
-                lift, observed, typical = surely, count / spread.visits, allowed
+        lift, observed, typical = _pile_up(spread, norm, at)
         fact.delay_oddness = ramp(lift, 1.1, 1.8)
         spread.surplus += amount * ramp(lift, 1.1, 1.6) * (1 - 0.6 / max(1.0, lift))
-
         if spread.surplus > 0.05 * spread.visits:
-            # Visits are a mixture of the ordinary and a surplus. Which of the two is this delay from?
-            ordinary = max(0.05, 1 - spread.surplus / spread.visits)
-            seen = usual = 0.0
-            for other in range(at - 1, at + 2):
-                weight = 1.0 if other == at else 0.3
-                seen += weight * spread.recent[other] / spread.visits
-                usual += weight * (spread.past[other] + 50 * norm.shares[other]) / (spread.past_visits + 50)
-            fact.delay_ratio = min(6.0, max(0.1, (seen / usual - ordinary) / (1 - ordinary)))
-            odds = max(lift, min(2 * lift, seen / usual)) / ordinary - 1
+            odds = _unmix(spread, norm, at, lift, fact)
             note(
-                notes,
-                DELAY,
-                i,
-                ramp(lift, 1.5, 2.5) * strength_of_odds(0.75 * odds),
-                100 * observed,
-                100 * typical,
+                notes, DELAY, i, ramp(lift, 1.5, 2.5) * strength_of_odds(odds), 100 * observed, 100 * typical
             )
         if spread.recent[at] > 0.08 * spread.visits > 0.8:
             _look_for_a_script(spread, norm, at, fact, notes, i)
+        if fact.delay_oddness > 0:
+            _spare_newcomers(spread, click, amount * fact.delay_oddness, notes, i)
         norm.counts[at] += weights[i] / max(1.0, lift)

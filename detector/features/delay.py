@@ -1,0 +1,37 @@
+"""The time from a click's impression to the click."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detector.compiled import kernel
+from detector.features.columns import Columns
+from detector.features.counters import DAY
+from detector.features.hashing import chance
+from detector.features.state import Rows
+
+_LONGEST = 30 * DAY  # anything longer is a placeholder date
+
+
+def measure_delays(columns: Columns) -> None:
+    _measure(columns.impressions_us, columns.clicks)
+
+
+@kernel
+def _measure(impressions_us: NDArray[np.float64], clicks: Rows) -> None:
+    for i in range(len(clicks)):
+        click = clicks[i]
+        if math.isnan(impressions_us[i]):
+            continue
+        delay = (click.timestamp_us - impressions_us[i]) / 1e6
+        step = click.resolution
+        if step == 0 and click.timestamp_us % 1_000_000 == 0 and impressions_us[i] % 1_000_000 == 0:
+            step = 1.0
+        click.delay_resolution = step
+        click.timed = abs(delay) < _LONGEST and step <= 1
+        # Whole seconds would look like a timer's, so they are spread over what they could have been.
+        if step > 0 and delay >= 0:
+            delay = abs(delay + step * (chance(2 * click.number) - chance(2 * click.number + 1)))
+        click.delay_octaves = math.log2(max(delay, 0.01))
+        click.delay_blur = 0.3 * step / max(delay, 0.01)
