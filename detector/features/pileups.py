@@ -115,7 +115,8 @@ def _pile_up(spread: Any, norm: Any, at: int) -> tuple[float, float, float]:
             other = at + (step + 1) // 2 * (1 if step % 2 else -1)
             count += spread.recent[other]
             allowed += _allowed(spread, norm, other)
-            if (here := _sure_lift(count, allowed, spread.visits)) > lift:
+            here = _sure_lift(count, allowed, spread.visits)
+            if here > lift:
                 lift, observed, typical = here, count / spread.visits, allowed
     if at > _VIDEO_TO:  # stale clicks are spread too thinly for a few bins to show them
         count = habit = usual = possible = 0.0
@@ -126,7 +127,8 @@ def _pile_up(spread: Any, norm: Any, at: int) -> tuple[float, float, float]:
                 usual += norm.shares[other]
                 habit += spread.past[other] + 20 * spread.recent[other] / spread.visits
         allowed = max(2 * usual, min(1.25 * habit / (spread.past_visits + 20), possible))
-        if (here := _sure_lift(count, allowed, spread.visits)) > lift:
+        here = _sure_lift(count, allowed, spread.visits)
+        if here > lift:
             lift, observed, typical = here, count / spread.visits, allowed
     return lift, observed, typical
 
