@@ -67,9 +67,7 @@ def main():
     print(f"{total:,} clicks: peak resident memory {int(peak_kb) * 1024 / 1e6:.0f} MB")
     print(", ".join(f"{float(count):,.0f} {name}" for name, count in counters))
     bots = flagged.count("bot")
-    print(
-        f"Flagged: {bots:,} of the bot's {total // 2 // BOT_EVERY:,} clicks, and {len(flagged) - bots:,} others"
-    )
+    print(f"Flagged: {bots:,} of {total // 2 // BOT_EVERY:,} bot clicks, and {len(flagged) - bots:,} others")
 
 
 if __name__ == "__main__":

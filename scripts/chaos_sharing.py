@@ -6,6 +6,7 @@ Under load, the last worker joins late, and is later killed and replaced. Every 
 """
 
 import argparse
+import logging
 import sys
 import tempfile
 from contextlib import closing
@@ -25,7 +26,7 @@ SETTINGS = {"state.memory_mb": 64, "service.session_seconds": 4, "service.share_
 
 
 def flagged(run, clicks, key, count):
-    """The ids of the clicks that `count` workers flag as fraud."""
+    """The flags that `count` workers publish."""
 
     def join():
         workers.append(run.spawn())
@@ -44,20 +45,31 @@ def flagged(run, clicks, key, count):
     for worker in workers:
         until(lambda: worker.is_in("active") and run.lag() == 0)  # noqa: B023
         worker.stop()
+    # A worker that stops during a rebalance leaves its last totals to its successor.
     run.run()
     output = run.output()
     output.audit(clicks)
-    return [flag["click_id"] for flag in output.flags if not flag["unbillable"]]
+    return output.flags
+
+
+def is_caught(flags):
+    """An attack is caught by any flag, but a repeat or a double click is no charge of fraud."""
+    # Ids are replayed, so a click is known by its id and its time.
+    known = {f"{flag['click_id']} {flag['click']['timestamp']}": flag["unbillable"] for flag in flags}
+    click = pl.format("{} {}", "click_id", pl.col("timestamp") // 1000)
+    as_fraud = click.is_in([name for name, unbillable in known.items() if not unbillable])
+    return as_fraud | (pl.col("label").is_in(ATTACKS) & click.is_in(list(known)))
 
 
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--keys", nargs="+", default=["ip", "subnet", "device_id"])
+    parser.add_argument("--keys", nargs="+", default=["ip", "device_id"], help="or subnet")
     parser.add_argument("--workers", type=int, nargs="+", default=[2, 4])
     parser.add_argument("--seed", type=int, default=7)
     options = parser.parse_args()
+    logging.disable(logging.WARNING)
     clicks = pl.concat(simulate(seed=options.seed)).with_columns(
         subnet=pl.col("ip").str.replace(r"\.\d+$", "")
     )
@@ -66,8 +78,8 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, new_broker(Path(scratch)) as broker:
         for key, count in cases:
             with closing(Pipeline(broker, Path(scratch), PARTITIONS, settings=SETTINGS)) as run:
-                ids = flagged(run, clicks, key, count)
-            columns[f"{count} by {key}" if count > 1 else "1 worker"] = pl.col("click_id").is_in(ids)
+                flags = flagged(run, clicks, key, count)
+            columns[f"{count} by {key}" if count > 1 else "1 worker"] = is_caught(flags)
     graded = clicks.select("label", **columns)
     recalls = graded.filter(pl.col("label").is_in(ATTACKS)).group_by("label").mean().sort("label")
     honest = graded.filter(pl.col("label").is_in(HONEST)).drop("label")

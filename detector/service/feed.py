@@ -12,8 +12,9 @@ from detector.monitoring.metrics import Metrics
 from detector.service.recovery import Plan
 
 _POLL_MS = 500
-# Each batch costs a few milliseconds whatever its size, so live clicks are left to gather for this long.
-_GATHER_SECONDS = 0.008
+# Each batch holds the GIL for milliseconds whatever its size, so live clicks are left to gather for this
+# long. Any shorter, and the threads queue for the GIL, which delays a flag more than the wait does.
+_GATHER_SECONDS = 0.02
 _REST_SECONDS = 0.1
 
 
