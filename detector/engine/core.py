@@ -87,8 +87,7 @@ class Engine:
         self._views.identify(columns)
         copies = self._rules.find_copies(columns)
         if copies and copies.repeated.any():
-            # The same click delivered twice says nothing about who clicked.
-            columns.keys[:, copies.repeated & (copies.gaps == 0)] = 0
+            columns.keys[:, copies.redelivered] = 0
         evidence, campaign_gaps = self._views.observe(columns)
         lists = self.lists
         breaches = self._rules.breaches(columns, copies, campaign_gaps, lists)

@@ -10,9 +10,8 @@ from detector.engine.learner import Stretch
 from detector.engine.model import Floats
 from detector.engine.reasons import Entities, forest_charges, name_entities, rule_charges, write_reasons
 from detector.engine.verdicts import THRESHOLD, Flags, Reason, Verdict, Verdicts
-from detector.features.columns import Columns
+from detector.features.columns import ADDRESS, DEVICE, Columns
 from detector.features.evidence import Evidence
-from detector.features.state import Rows
 from detector.rules.breach import Breach
 from detector.rules.lists import Lists
 from detector.rules.rulebook import UNBILLABLE
@@ -55,7 +54,7 @@ def decide(
             first, last = np.searchsorted(rows, (stretch.start, stretch.stop))
             models[first:last] = [stretch.model.name] * (last - first)
         reasons = write_reasons(charges, entities)
-        flags = _for_incidents(columns.clicks[rows], flagged, fraud[rows], entities, reasons)
+        flags = _for_incidents(columns, rows, flagged, fraud[rows], entities, reasons)
     culprits = _record(incidents, columns, rows, flags)
     return Verdicts(
         verdict, score, (verdict != 0) & ~fraud, Flags(rows, reasons, models, culprits), incidents.take_news()
@@ -63,29 +62,42 @@ def decide(
 
 
 def _for_incidents(
-    clicks: Rows,
+    columns: Columns,
+    rows: NDArray[np.int64],
     flagged: pl.DataFrame,
     fraud: NDArray[np.bool_],
     entities: list[Entities],
     reasons: list[list[Reason]],
 ) -> list[Flag | None]:
-    facts = (
+    clicks = columns.clicks[rows]
+    facts = zip(
         np.round(clicks["time"] * 1e6).astype(np.int64).tolist(),
-        flagged.get_column("cost").to_list(),
+        [cost or 0.0 for cost in flagged.get_column("cost").to_list()],
         clicks["number"].tolist(),
         clicks["clock"].tolist(),
+        strict=True,
     )
+    # A placeholder is nobody's name, and so no culprit.
+    real = zip(columns.keys[DEVICE, rows].tolist(), columns.keys[ADDRESS, rows].tolist(), strict=True)
     flags: list[Flag | None] = []
-    for counts, (device, address, subnet, campaign, publisher, _), why, time_us, cost, number, clock in zip(
-        fraud.tolist(), entities, reasons, *facts, strict=True
+    for counts, named, why, fact, (is_device, is_address) in zip(
+        fraud.tolist(), entities, reasons, facts, real, strict=True
     ):
         if not counts:
             flags.append(None)
             continue
-        # A popular campaign is on many flags by chance. It names an incident only if it is what was aimed at.
-        aimed_at = not _AIMED_AT_CAMPAIGN.isdisjoint([reason.code for reason in why])
-        suspects = (device, address, subnet, campaign if aimed_at else None, publisher)
-        flags.append(Flag(suspects, why[0], time_us, cost or 0.0, number, clock))
+        device, address, subnet, campaign, publisher, _ = named
+        # A popular campaign is on many flags by chance. It names an incident only if it was aimed at.
+        if _AIMED_AT_CAMPAIGN.isdisjoint([reason.code for reason in why]):
+            campaign = None
+        suspects = (
+            device if is_device else None,
+            address if is_address else None,
+            subnet,
+            campaign,
+            publisher,
+        )
+        flags.append(Flag(suspects, why[0], *fact))
     return flags
 
 

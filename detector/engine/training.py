@@ -60,7 +60,7 @@ class Trainer:
         units = scale.units(strengths)
         forest = IsolationForest(
             n_estimators=settings.trees,
-            max_samples=min(settings.subsample_size, len(units)),
+            max_samples=settings.subsample_size,
             random_state=int(random.integers(2**31)),
             cut_range=(0.0, MAX_UNITS),
         ).fit(units)
@@ -84,7 +84,7 @@ class Trainer:
         directions = np.vstack(
             [units[strangest] / sums[strangest, None], np.eye(units.shape[1], dtype=np.float32)]
         )
-        return directions * np.float32(min(self._margin, MAX_UNITS - 1))
+        return directions * np.float32(self._margin)
 
     def _may_replace(self, view: ViewModel, before: ViewModel, strengths: Floats, refusals: int) -> bool:
         """Refuse a model that is suddenly much blinder, or much harsher, than the ruling one.

@@ -15,6 +15,7 @@ _RUN_AHEAD = 16
 _MAX_LAG = HOUR
 _RUN_BEHIND = 1000
 _LATE = MINUTE
+_MANY_WHOLE = 15  # of a thousand times in milliseconds, one is whole by chance
 
 _CLOCK = record(
     now="f8",
@@ -26,6 +27,8 @@ _CLOCK = record(
     previous_us="i8",
     whole_seconds="i8",  # distinct times in a row with no fraction
     whole_minutes="i8",
+    whole_clicks="f8",  # of about the last thousand
+    off_minute="f8",  # the same for clicks that were not on a whole minute
 )
 
 
@@ -70,12 +73,17 @@ def _advance(clock: Any, time: float) -> None:
 
 @inlined
 def _resolution(clock: Any, timestamp_us: int) -> float:
-    """The step in which the stream's times have lately moved, if it is a second or a minute."""
+    """A second or a minute, if this time is a whole one and the stream's often are."""
+    second, minute = timestamp_us % 1_000_000 == 0, timestamp_us % 60_000_000 == 0
+    clock.whole_clicks = 0.999 * clock.whole_clicks + second
     if timestamp_us != clock.previous_us:
         clock.previous_us = timestamp_us
-        clock.whole_seconds = clock.whole_seconds + 1 if timestamp_us % 1_000_000 == 0 else 0
-        clock.whole_minutes = clock.whole_minutes + 1 if timestamp_us % 60_000_000 == 0 else 0
-    return MINUTE if clock.whole_minutes >= 3 else 1.0 if clock.whole_seconds >= 3 else 0.0
+        clock.whole_seconds = clock.whole_seconds + 1 if second else 0
+        clock.whole_minutes = clock.whole_minutes + 1 if minute else 0
+    clock.off_minute = 0.999 * clock.off_minute + (not minute)
+    if minute and (clock.whole_minutes >= 3 or (clock.off_minute < 3 and clock.whole_clicks > _MANY_WHOLE)):
+        return MINUTE
+    return 1.0 if second and (clock.whole_seconds >= 3 or clock.whole_clicks > _MANY_WHOLE) else 0.0
 
 
 @kernel
@@ -87,9 +95,10 @@ def _stamp(rows: Rows, timestamps_us: NDArray[np.int64], clicks: Rows) -> None:
         click.number = clock.clicks
         click.timestamp_us = timestamps_us[i]
         click.clock = clock.now
-        click.minute = int(clock.now / MINUTE)
+        click.minute = int(clock.now / MINUTE) & 0x7FFFFFFF  # rows keep it in 32 bits
         click.misdated = abs(time - clock.now) > DAY
         click.time = clock.now if click.misdated else time
         click.resolution = _resolution(clock, timestamps_us[i])
+        click.coarse_stream = clock.whole_clicks > _MANY_WHOLE
         clock.clicks += 1
         clock.late += time < clock.now - _LATE

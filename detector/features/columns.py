@@ -22,6 +22,7 @@ CLICK = record(
     clock="f8",
     minute="i8",
     resolution="f4",
+    coarse_stream="?",  # many of its times are whole seconds
     misdated="?",
     # from its identity
     anonymous="?",  # address and user agent stand in for a device id

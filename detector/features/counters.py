@@ -57,7 +57,7 @@ def ramp(value: float, low: float, high: float) -> float:
     return min(1.0, max(0.0, (value - low) / (high - low)))
 
 
-STREAK = record(centre="f4", evidence="f4", length="i4")
+STREAK = record(centre="f4", evidence="f4", length="i2", matches="i2")
 _MOST_EVIDENCE = 60.0  # so that a streak that ends is soon forgiven
 
 
@@ -75,8 +75,12 @@ def extend_streak(streak: Any, octaves: float, blur: float) -> None:
         streak.evidence = min(
             _MOST_EVIDENCE, max(0.0, streak.evidence + (weight if distance < 0.9 else -2.5))
         )
-    streak.length = streak.length + 1 if streak.evidence > 0 else 1
-    streak.centre += (octaves - streak.centre) / min(streak.length, 6)
+    if streak.evidence > 0:
+        streak.length = min(6, streak.length + 1)
+        streak.matches = min(30_000, streak.matches + (distance < 0.4))
+    else:
+        streak.length = streak.matches = 1
+    streak.centre += (octaves - streak.centre) / streak.length
 
 
 @inlined

@@ -25,9 +25,13 @@ def _measure(impressions_us: NDArray[np.float64], clicks: Rows) -> None:
         if math.isnan(impressions_us[i]):
             continue
         delay = (click.timestamp_us - impressions_us[i]) / 1e6
-        step = click.resolution
-        if step == 0 and click.timestamp_us % 1_000_000 == 0 and impressions_us[i] % 1_000_000 == 0:
-            step = 1.0
+        # A whole second may have been cut short. An impression with a fraction speaks against that, unless
+        # the stream's click times are known to be coarse, or nothing else explains the order of the two.
+        step = 0.0
+        if click.timestamp_us % 1_000_000 == 0 and (
+            click.coarse_stream or delay < 0 or impressions_us[i] % 1_000_000 == 0
+        ):
+            step = max(1.0, click.resolution)
         click.delay_resolution = step
         click.timed = abs(delay) < _LONGEST and step <= 1
         # Whole seconds would look like a timer's, so they are spread over what they could have been.

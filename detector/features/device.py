@@ -1,7 +1,6 @@
 """The device view: how much, how evenly and how narrowly one device clicks."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -79,14 +78,14 @@ FEATURES = (
     ),
     Feature(
         "device_cadence", "device", (), "One device clicks as evenly as a timer",
-        "This device made a run of {observed:,.0f} evenly spaced clicks; "
-        "people's runs end after about {typical:.0f}",
+        "About {observed:,.0f} of this device's latest clicks came at much the same interval; "
+        "for people it is about {typical:.0f}",
         harmless=3.5, unit=1.8,
     ),
     Feature(
         "device_delay", "device", ("impression_time",), "One device waits the same time before every click",
-        "This device waited much the same time after the impression on a run of {observed:,.0f} clicks; "
-        "people's runs end after about {typical:.0f}",
+        "About {observed:,.0f} of this device's latest clicks came much the same time after the impression; "
+        "for people it is about {typical:.0f}",
         harmless=5, unit=2.5,
     ),
     Feature(
@@ -125,6 +124,7 @@ _HISTORY = record(
     campaign="u2",
     pursuit="f4",
     volleys="f4",
+    volley_clicks="f4",
     rests="f4",
     publishers="u4",  # a bit for each that it has clicked on
 )
@@ -151,12 +151,6 @@ def _tag(key: int) -> int:
 @inlined
 def _changed(tag: int, key: int) -> bool:
     return tag != 0 and key != 0 and tag != _tag(key)
-
-
-@inlined
-def _volley_weight(click: Any) -> float:
-    """Two clicks in the same whole second need not be at the same instant."""
-    return 0.2 if click.timestamp_us % 1_000_000 == 0 else 1.0
 
 
 @kernel
@@ -199,11 +193,16 @@ def _observe(
         device.subnet, device.agent = _tag(keys[SUBNET, i]), _tag(keys[AGENT, i])
         device.country = _tag(keys[COUNTRY, i])
 
-        device.pursuit *= math.exp(-gap / RECENT) if gap > MINUTE else 1.0
-        device.volleys *= math.exp(-gap / RECENT) if gap > MINUTE else 1.0
+        if gap > MINUTE:
+            left = math.exp(-gap / RECENT)
+            device.pursuit *= left
+            device.volleys *= left
+            device.volley_clicks *= left
         if _changed(device.campaign, keys[CAMPAIGN, i]):
             if abs(gap) < _INSTANT and not click.misdated and click.resolution <= 1:
-                device.volleys += _volley_weight(click)
+                # Two clicks in the same whole second need not be at the same instant.
+                device.volleys += 0.2 if click.timestamp_us % 1_000_000 == 0 else 1.0
+                device.volley_clicks += 1
             device.pursuit = max(0.0, device.pursuit - 2)
         elif keys[CAMPAIGN, i] != 0 and _changed(device.publisher, keys[PUBLISHER, i]):
             device.pursuit = min(20.0, device.pursuit + 1)
@@ -233,8 +232,8 @@ def _observe(
         note_count(notes, RATE, i, click.hour_clicks)
         note_count(notes, PERSISTENCE, i, total(device.day))
         note_count(notes, VISITS, i, click.visits)
-        note(notes, CADENCE, i, device.cadence.evidence, device.cadence.length + 1, 3.0)
-        note(notes, DELAY, i, device.delays.evidence, device.delays.length, 2.0)
-        note(notes, VOLLEY, i, device.volleys, device.volleys / _volley_weight(click), 0.0)
+        note(notes, CADENCE, i, device.cadence.evidence, device.cadence.matches, 2.0)
+        note(notes, DELAY, i, device.delays.evidence, device.delays.matches, 2.0)
+        note(notes, VOLLEY, i, device.volleys, device.volley_clicks, 0.0)
         note(notes, PURSUIT, i, device.pursuit, device.pursuit + 1, 1.0)
         note_count(notes, DISGUISE, i, total(device.changes))

@@ -44,15 +44,15 @@ def _features(origin: str, leniency: float) -> tuple[Feature, ...]:
         Feature(
             f"{origin}_cadence", origin, ("ip",),
             f"Devices at one {origin} take turns as evenly as a timer",
-            f"This {origin} sent a run of {{observed:,.0f}} evenly spaced clicks; "
-            "people's runs end after about {typical:.0f}",
+            f"About {{observed:,.0f}} of this {origin}'s latest clicks came at much the same interval; "
+            "for people it is about {typical:.0f}",
             harmless=8, unit=3,
         ),
         Feature(
             f"{origin}_delay", origin, ("ip", "impression_time"),
             f"Devices at one {origin} all wait the same time before they click",
-            f"Devices at this {origin} waited much the same time after the impression on a run of "
-            "{observed:,.0f} clicks; people's runs end after about {typical:.0f}",
+            f"About {{observed:,.0f}} of this {origin}'s latest clicks came much the same time after "
+            "the impression; for people it is about {typical:.0f}",
             harmless=10 * leniency**0.5, unit=4 * leniency**0.5,
         ),
     )  # fmt: skip
@@ -184,8 +184,8 @@ def _observe(
             origin.cadence.evidence *= 0.9
             origin.delays.evidence *= 0.9
         origin.latest = click.time
-        note(notes, CADENCE, i, origin.cadence.evidence, origin.cadence.length + 1, 3.0)
-        note(notes, DELAY, i, origin.delays.evidence, origin.delays.length, 2.0)
+        note(notes, CADENCE, i, origin.cadence.evidence, origin.cadence.matches, 2.0)
+        note(notes, DELAY, i, origin.delays.evidence, origin.delays.matches, 2.0)
 
         return_rate = everyone.returns / (everyone.visits + 10)
         if click.new_visit and not click.anonymous:
@@ -201,7 +201,7 @@ def _observe(
         usual = origin.clicks
         if everyone.past > 0.1 * everyone.clicks:
             usual = origin.past / everyone.past * everyone.clicks
-        surge = ramp(origin.clicks / (usual + 1), 1.5, 3.0)
+        surge = ramp(origin.clicks / (usual + 1), 1.5, 2.0)
         # Nobody at an office or a venue that has just opened has had the time to come back.
         origin.agents |= 1 << (agents[i] >> 8 & 31)
         mixed = ramp(count_bits(np.int64(origin.agents)), 14, 24)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from detector.compiled import inlined, kernel
-from detector.features.columns import ADDRESS, AGENT, CLICK_ID, DEVICE, PUBLISHER, Columns
+from detector.features.columns import ADDRESS, AGENT, CAMPAIGN, CLICK_ID, DEVICE, PUBLISHER, Columns
 from detector.features.hashing import Bytes, Keys, keys_of, pair_key
 from detector.features.machine import count_bits
 from detector.features.state import Rows, State, record
@@ -28,6 +28,7 @@ _WORDS = [
     ),
     *("optout", "opt-out", "opt_out", "[object Object]", "-", "--", "?", "-1", "0.0.0.0", "::", "0000-0000"),
     *(_ZERO_UUID, _ZERO_UUID.replace("0", "f"), "00:00:00:00:00:00", "ff:ff:ff:ff:ff:ff"),
+    *("click_id", "clickid", "click-id", "device_id", "idfa", "gaid"),  # macros that lost their brackets
     "02:00:00:00:00:00",  # what iOS and Android give for a MAC address
     "9774d56d682e549c",  # the ANDROID_ID of a whole generation of phones
     *("0" * length for length in range(1, 65)),
@@ -38,7 +39,9 @@ _DIGESTS = [
     for word in ("", "null", _ZERO_UUID, "02:00:00:00:00:00")
 ]
 _OPENING_CLICKS = 5000
+_SETTLED_CLICKS = 60
 _SLOTS = 1 << 13
+_NO_WORDS = np.zeros(_SLOTS, np.int64)
 _DOLLAR, _PERCENT, _BRACE, _BRACKET, _UNDERSCORE = b"$%{[_"
 
 # The three sketches each have a bit set per value seen, so their bit counts tell "a few" from "many".
@@ -57,16 +60,18 @@ class Placeholders:
         # Small on purpose: an id common enough to matter comes round again before it is evicted.
         self._table = Table(state, "common_ids", 0.001, _SPREAD.itemsize, tallied=False)
         self._spreads = self._table.rows("spread", _SPREAD)
-        self._agents = state.zeros("common_ids.agents", 1, np.int64)
+        self._everyone = state.zeros("common_ids.everyone", 2, np.int64)  # all agents, all publishers
 
     def drop_known(self, columns: Columns) -> None:
         for field in (ADDRESS, DEVICE, CLICK_ID):
             _drop_known(self._known, *columns.text_of(field), columns.keys[field])
+        # A campaign may well be called "0" or "default", so only a macro is no name for one.
+        _drop_known(_NO_WORDS, *columns.text_of(CAMPAIGN), columns.keys[CAMPAIGN])
 
     def choose_devices(self, columns: Columns) -> None:
         """Drop device ids that a crowd shares; where there is no id, let address and user agent stand in."""
         slots = self._table.locate(columns.keys[DEVICE])
-        _choose_devices(self._spreads, self._agents, slots, columns.keys, columns.clicks)
+        _choose_devices(self._spreads, self._everyone, slots, columns.keys, columns.clicks)
 
 
 @inlined
@@ -99,11 +104,14 @@ def _bit(key: int) -> int:
 
 
 @inlined
-def _is_a_crowds(spread: Any, clicks_seen: int, agents_vary: bool) -> bool:
+def _is_a_crowds(spread: Any, clicks_seen: int, all_agents: int, all_publishers: int) -> bool:
     """A bot that rotates proxies has many addresses too, but not everybody's sites and browsers."""
+    agents_vary = all_agents >= 3
     if spread.addresses | spread.agents == 0 or 0 < count_bits(spread.addresses) < 8:
         return False
-    if 0 < count_bits(spread.publishers) < 5 or (agents_vary and 0 < count_bits(spread.agents) < 3):
+    if 0 < count_bits(spread.publishers) < max(5, min(spread.clicks / 3, 12, 0.6 * all_publishers)):
+        return False
+    if agents_vary and 0 < count_bits(spread.agents) < max(3, min(spread.clicks / 6, 6, all_agents)):
         return False
     share = spread.clicks / (clicks_seen - spread.first_click + 1)
     always_there = spread.first_click < _OPENING_CLICKS
@@ -113,11 +121,12 @@ def _is_a_crowds(spread: Any, clicks_seen: int, agents_vary: bool) -> bool:
 
 
 @kernel
-def _choose_devices(spreads: Rows, all_agents: Keys, slots: Slots, keys: Keys, clicks: Rows) -> None:
+def _choose_devices(spreads: Rows, everyone: Keys, slots: Slots, keys: Keys, clicks: Rows) -> None:
     for i in range(len(clicks)):
         click = clicks[i]
-        click.anonymous = True
-        all_agents[0] |= _bit(keys[AGENT, i])
+        click.anonymous = keys[ADDRESS, i] != 0 or keys[DEVICE, i] != 0
+        everyone[0] |= _bit(keys[AGENT, i])
+        everyone[1] |= _bit(keys[PUBLISHER, i])
         if slots[i] >= 0:
             spread = row_of(spreads, slots, i)
             if is_new(slots[i]):
@@ -126,8 +135,9 @@ def _choose_devices(spreads: Rows, all_agents: Keys, slots: Slots, keys: Keys, c
             spread.addresses |= _bit(keys[ADDRESS, i])
             spread.agents |= _bit(keys[AGENT, i])
             spread.publishers |= _bit(keys[PUBLISHER, i])
-            if spread.clicks >= 10 and not spread.shared:
-                spread.shared = _is_a_crowds(spread, click.number, count_bits(all_agents[0]) >= 3)
+            if spread.clicks >= 10 and not (spread.shared and spread.clicks > _SETTLED_CLICKS):
+                variety = count_bits(everyone[0]), count_bits(everyone[1])
+                spread.shared = _is_a_crowds(spread, click.number, variety[0], variety[1])
             click.anonymous = spread.shared
         if click.anonymous:
             keys[DEVICE, i] = pair_key(keys[ADDRESS, i], keys[AGENT, i]) if keys[ADDRESS, i] != 0 else 0

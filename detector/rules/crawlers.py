@@ -44,7 +44,7 @@ class Crawlers:
         self._answers = np.zeros(_CACHE_SLOTS, np.bool_)
 
     def find(self, columns: Columns) -> Breach:
-        keys = columns.keys[AGENT]
+        keys = columns.sent_keys[AGENT]
         slots = keys >> 8 & _CACHE_SLOTS - 1
         declared = self._answers[slots]
         unknown = np.flatnonzero(self._keys[slots] != keys)

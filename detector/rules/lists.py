@@ -72,6 +72,7 @@ class _Ranges:
     """The address space cut at every range's ends, with the latest expiry that covers each piece."""
 
     def __init__(self, ranges: list[tuple[int, int, float]]) -> None:
+        self._empty = not ranges
         ends = sorted({0, 1, *(end for first, stop, _ in ranges for end in (first, stop))} - {1 << 128})
         piece = {end: number for number, end in enumerate(ends)}
         self._starts = np.array([end.to_bytes(16) for end in ends], "S16")
@@ -81,7 +82,7 @@ class _Ranges:
         self._expiries[0] = -math.inf  # all zero is what is no IP address
 
     def hold(self, columns: Columns, times: NDArray[np.float64]) -> NDArray[np.bool_]:
-        if len(self._starts) == 2:
+        if self._empty:
             return np.zeros(columns.count, np.bool_)
         addresses = columns.ip_groups.astype(">u2").view("S16").ravel()
         return times < self._expiries[np.searchsorted(self._starts, addresses, side="right") - 1]
@@ -98,14 +99,17 @@ class List:
                     continue
                 network = ipaddress.ip_network(address, strict=False)
                 first = int(network.network_address) + (_IPV4_MAPPED if network.version == 4 else 0)
-                ranges.append((first, first + network.num_addresses, expiry))
+                stop = first + network.num_addresses
+                if first < _IPV4_MAPPED < stop:  # as in ::/0, which means IPv6 alone
+                    first = min(stop, _IPV4_MAPPED + 2**32)
+                ranges.append((first, stop, expiry))
         self._ranges, self._opaque = _Ranges(ranges), _Ids(opaque)
         self._devices = _Ids((name, entry.expiry()) for entry in entries for name in entry.devices)
         self._publishers = _Ids((name, entry.expiry()) for entry in entries for name in entry.publishers)
 
     def holds(self, columns: Columns) -> list[NDArray[np.bool_]]:
         """Which clicks are listed by address, by device and by publisher."""
-        times, keys = columns.clicks["time"], columns.sent_keys
+        times, keys = columns.timestamps_us / 1e6, columns.sent_keys
         return [
             self._ranges.hold(columns, times) | self._opaque.hold(keys[ADDRESS], times),
             self._devices.hold(keys[DEVICE], times),

@@ -36,6 +36,11 @@ class Copies(NamedTuple):
     gaps: NDArray[np.float32]
     """Seconds between the copy's time and the original's."""
 
+    @property
+    def redelivered(self) -> NDArray[np.bool_]:
+        """The very same click again, which says nothing more about who clicked."""
+        return self.repeated & (self.gaps == 0)  # type: ignore[no-any-return]
+
 
 class RepeatedIds:
     def __init__(self, state: State, horizon_seconds: int) -> None:

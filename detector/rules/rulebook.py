@@ -49,7 +49,8 @@ class Rulebook:
         if self._crawlers:
             found.append(self._crawlers.find(columns))
         found += impossible_delays(columns, settings.min_delay_seconds)
-        if copies:
+        if copies and copies.repeated.any():
+            found = [breach._replace(broken=breach.broken & ~copies.redelivered) for breach in found]
             found.append(Breach(REPEATED_CLICK_ID, copies.repeated, copies.gaps, 0.0))
         if settings.double_click_seconds:
             found.append(double_clicks(columns, campaign_gaps, settings.double_click_seconds))
