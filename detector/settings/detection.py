@@ -15,11 +15,11 @@ class ForestSettings(Section):
     """With false, only the rules flag clicks."""
     trees: int = Field(default=100, ge=1, le=1000)
     """Trees in each view's forest."""
-    subsample_size: int = Field(default=256, ge=8, le=4096)
+    subsample_size: int = Field(default=256, ge=8, le=2048)
     """Rows that each tree is grown on."""
     seed: int = Field(default=0, ge=0, lt=2**32)
     """Mixed with the position in the stream to seed each retrain."""
-    sensitivity: float = Field(default=1.0, ge=0.25, le=4.0)
+    sensitivity: float = Field(default=1.0, ge=0.35, le=4.0)
     """Above 1 flags more and below 1 less: at 2, half the evidence is enough."""
     threshold: Literal["margin", "two-means", "fixed"] = "margin"
     """`margin` needs no tuning. `two-means` splits the training scores; `fixed` cuts at `fixed_score`."""

@@ -53,7 +53,8 @@ ATTACKS = {
     ),
     "address_churn": like(strangers(3000, 3 * HOUR, 5 * HOUR), ip="9.9.9.9"),
     "publisher_delay": bots(3000, 1, 2 * HOUR, 4 * HOUR, delay=rng.uniform(600, 20_000, 3000)),
-    "publisher_repeaters": bots(150, 15, 2 * HOUR, 5 * HOUR),
+    "publisher_surge": bots(150, 15, 2 * HOUR, 5 * HOUR),
+    "publisher_repeaters": bots(150, 15, 2 * HOUR, 5 * HOUR, publisher_id="new"),
     "campaign_repeaters": bots(150, 15, 2 * HOUR, 5 * HOUR, campaign_id="c30", publisher_id=None),
     "publisher_strangers": like(strangers(3000, 2 * HOUR, 5 * HOUR), publisher_id="p40"),
 }
@@ -106,6 +107,15 @@ LOOKALIKES = {
 def test_a_look_alike_is_spared(background, name):
     result = judged(mixed(background, like(LOOKALIKES[name], "alike")))
     assert (result.filter(label="alike")["verdict"] > 0).mean() < 0.01
+
+
+def test_a_bot_that_varies_a_little_does_not_pass_for_a_placeholder(background):
+    varied = {
+        "ip": addresses(np.arange(600) + 7_000_000),
+        "publisher_id": names("p", rng.integers(6, size=600)),
+        "user_agent": names("Mozilla/5.0 v", rng.integers(4, size=600)),
+    }
+    assert share_flagged(judged(mixed(background, bots(1, 600, HOUR, 2 * HOUR, **varied))), "bot") > 0.9
 
 
 def test_a_named_placeholder_counts_as_missing(background):

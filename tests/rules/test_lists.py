@@ -51,6 +51,16 @@ def test_lists_match_and_expire_on_event_time(lists, second, fields, expected):
     assert result["codes"].to_list() == [expected]
 
 
+def test_all_of_ipv6_is_not_ipv4():
+    judge = engine(state__memory_mb=1)
+    judge.lists = Lists([], [Entry(["::/0"])])
+    assert judge.process(clicks([0, 0, 0], ip=["2001:db8::1", "9.9.9.9", "83230"])).verdict.tolist() == [
+        1,
+        0,
+        0,
+    ]
+
+
 def test_lists_change_verdicts_and_nothing_else(lists):
     frame = mixed(crowd(5000, 3600), bots(2, 200, 2000, 3600))
     plain, listed = judged(frame), judged(frame, engine(rules__lists=lists))

@@ -61,6 +61,7 @@ def test_a_stream_delivered_twice_makes_nobody_suspicious():
         ([0.5, 1.0, 1.5], "aba", ["", "", "double_click"]),
         ([5.5, 4.5], "aa", ["", "double_click"]),
         ([0.5, 0.6], [None, None], ["", ""]),
+        ([0.5, 0.6], ["{campaign}"] * 2, ["", ""]),
         # In whole seconds, two apart may be nearly three.
         ([1, 11, 21, 22, 24], "aaaaa", ["", "", "", "double_click", ""]),
         ([0, 60, 120, 120], "aaaa", [""] * 4),
@@ -94,7 +95,26 @@ def test_impossible_delays(second, delay, expected):
 
 
 def test_click_times_cut_to_whole_seconds_get_the_benefit_of_the_doubt():
-    assert codes([1, 2, 3, 4, 5], delay=[7.3, 5.1, 9.9, -0.4, -2.5])[3:] == ["", "click_before_impression"]
+    seconds = [second + 0.5 * (second % 2) for second in range(50)]  # only every other one is cut
+    found = codes([*seconds, 60, 61, 62], delay=[7.3] * 50 + [0.1, -0.4, -2.5])
+    assert found[50:] == ["", "", "click_before_impression"]
+
+
+def test_in_whole_minutes_nothing_is_a_double_click():
+    seconds = [0] * 60 + [7.5] + [60] * 60
+    found = codes(seconds, device_id=names("d", [number % 30 for number in range(121)]), campaign_id="c")
+    assert not any(found)
+
+
+def test_a_redelivered_fraud_is_only_a_copy():
+    verdicts = engine().process(clicks([0.5] * 20, click_id="k", device_id="d", user_agent="curl/8"))
+    assert verdicts.unbillable.tolist() == [False] + [True] * 19
+    assert verdicts.incidents == []
+
+
+def test_placeholders_are_no_culprits_and_hide_no_crawler():
+    frame = clicks(range(12), ip="0.0.0.0", publisher_id="p", user_agent="curl/8")
+    assert [incident.culprit for incident in engine().process(frame).incidents] == ["publisher:p"]
 
 
 @pytest.mark.parametrize(
