@@ -12,6 +12,8 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import BinaryIO, cast
 
+import zstandard
+
 from detector.errors import DetectorError, UsageError
 
 STANDARD_STREAM = Path("-")
@@ -24,7 +26,7 @@ def open_outputs(
 ) -> Iterator[dict[str, BinaryIO]]:
     """Open each target, named by its option, and put all in place only if the block succeeds.
 
-    `-` is standard output, and a name that ends in `.gz` is compressed. What is written to a
+    `-` is standard output, and a name that ends in `.gz` or `.zst` is compressed. What is written to a
     stream cannot be taken back, so `hold_streams` keeps it in a temporary file until the end.
     """
     wanted = {option: path for option, path in targets.items() if path is not None}
@@ -74,6 +76,8 @@ def _open(option: str, path: Path, drafts: dict[Path, Path], stack: ExitStack) -
     drafts[draft] = final
     with suppress(FileNotFoundError):
         shutil.copymode(final, draft)
+    if path.suffix.lower() == ".zst":
+        return cast(BinaryIO, stack.enter_context(zstandard.ZstdCompressor().stream_writer(file)))
     if path.suffix.lower() == ".gz":
         return cast(BinaryIO, stack.enter_context(gzip.GzipFile(path.name, "wb", 3, file)))
     return file

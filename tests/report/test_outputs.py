@@ -3,6 +3,7 @@ import os
 from pathlib import Path
 
 import pytest
+import zstandard
 
 from detector.errors import DetectorError, UsageError
 from detector.report.outputs import open_outputs
@@ -22,6 +23,13 @@ def test_files_appear_only_at_the_end(tmp_path):
         assert not (tmp_path / "a").exists()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "b.gz"]
     assert (tmp_path / "a").read_bytes() == gzip.decompress((tmp_path / "b.gz").read_bytes()) == b"whole"
+
+
+def test_a_zst_name_is_compressed(tmp_path):
+    with open_outputs({"--a": tmp_path / "a.zst"}) as files:
+        files["--a"].write(b"whole")
+    with zstandard.open(tmp_path / "a.zst") as file:
+        assert file.read() == b"whole"
 
 
 @pytest.mark.parametrize(
