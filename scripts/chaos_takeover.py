@@ -42,7 +42,7 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--clicks", type=int, nargs="+", default=[100_000, 500_000, 2_000_000, 4_000_000])
+    parser.add_argument("--clicks", type=int, nargs="+", default=[100_000, 500_000, 2_000_000])
     sizes = parser.parse_args().clicks
     clicks = traffic(max(sizes), rate=500, fraud_share=0.01)
     print("| clicks replayed | until the standby is told | until its first flag |\n| --- | --- | --- |")

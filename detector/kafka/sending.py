@@ -5,7 +5,7 @@ Sequence numbers, checksums, compression, retries and the transaction protocol s
 
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,8 @@ from detector.kafka.packing import Body, pack
 from detector.kafka.topics import Commit
 from detector.settings.service import KafkaSettings
 
-DEADLINE_SECONDS = 15
+DEADLINE_SECONDS = 10
+_SLOW_SECONDS = 2
 
 
 class BatchProducer:
@@ -39,6 +40,8 @@ class BatchProducer:
         self._producer._sender._can_split = lambda *_: False
         self._unconfirmed: deque[Any] = deque()
         self._turn = 0
+        self.on_slow: Callable[[], None] = lambda: None
+        """Called when the broker keeps a wait going for unusually long."""
 
     def close(self) -> None:
         disconnect(self._producer)
@@ -75,7 +78,7 @@ class BatchProducer:
         """Wait until the broker holds all but the last `leave` batches. Raises if it refused one."""
         while len(self._unconfirmed) > leave:
             future = self._unconfirmed.popleft()
-            if not future.wait(DEADLINE_SECONDS):
+            if not self._wait(future.wait):
                 raise errors.KafkaTimeoutError(f"no answer to a write within {DEADLINE_SECONDS} s")
             _, _, failure_of_record = future.value
             if failure_of_record:
@@ -108,8 +111,14 @@ class BatchProducer:
 
     def _await(self, request: Any) -> None:
         self._producer._sender.wakeup()
-        if not request.wait(DEADLINE_SECONDS * 1000):
+        if not self._wait(lambda seconds: request.wait(seconds * 1000)):
             raise errors.KafkaTimeoutError(f"no answer about a transaction within {DEADLINE_SECONDS} s")
+
+    def _wait(self, wait: Callable[[float], bool]) -> bool:
+        if wait(_SLOW_SECONDS):
+            return True
+        self.on_slow()
+        return wait(DEADLINE_SECONDS - _SLOW_SECONDS)
 
     def _enqueue(self, place: Any, body: Body, codec: int) -> None:
         records = MemoryRecordsBuilder(2, codec, batch_size=0)

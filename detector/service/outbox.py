@@ -1,7 +1,7 @@
 """The transaction that publishes messages and dead letters together with the offsets they came from."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -53,7 +53,9 @@ class Outbox:
     After any error nothing is known of the transaction: close the outbox and recover.
     """
 
-    def __init__(self, settings: KafkaSettings, first_partition: int, limits: SizeLimits) -> None:
+    def __init__(
+        self, settings: KafkaSettings, first_partition: int, limits: SizeLimits, on_slow: Callable[[], None]
+    ) -> None:
         self._settings, self._limits = settings, limits
         self._producer = BatchProducer(
             settings,
@@ -62,6 +64,7 @@ class Outbox:
             # A transaction that follows another closely is first told to wait.
             retry_backoff_ms=2,
         )
+        self._producer.on_slow = on_slow
         self._producer.expect(settings.output_topic, settings.dead_letter_topic)
         self._time_ms = 0
 

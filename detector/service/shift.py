@@ -69,7 +69,8 @@ class Shift:
         sizes, divisor = self._cluster.limits, self._context.size_divisor
         limits = SizeLimits(sizes.output // divisor, sizes.dead_letters // divisor)
         with ExitStack() as stack:
-            outbox = stack.enter_context(closing(Outbox(settings.kafka, min(self._partitions), limits)))
+            outbox = Outbox(settings.kafka, min(self._partitions), limits, self._become_unready)
+            stack.callback(outbox.close)
             reader = stack.enter_context(closing(Reader(settings.kafka, self._topic.name, self._partitions)))
             snapshots = stack.enter_context(
                 closing(Snapshots(settings, self._topic, self._partitions, metrics))
@@ -134,6 +135,11 @@ class Shift:
             self._check_keying(now=last)
         if publisher.commit(self._identity, last):
             self._context.recreated, self._context.admitted, self._context.failures = False, True, 0
+
+    def _become_unready(self) -> None:
+        if self._metrics.health.phase is Phase.ACTIVE:
+            self._metrics.health.phase = Phase.WAITING
+            log.warning("%s: the broker is slow to answer a commit", self._settings.kafka.bootstrap_servers)
 
     def _follow_engine(self, status: Status, began: float) -> None:
         if self._phase is Phase.RESTORING:
