@@ -52,7 +52,7 @@ def avro(frame):
 class Backlog:
     name: str
     encode: Callable[[pl.DataFrame], list[bytes]] = json_values
-    fraud_share: float = 0.03
+    fraud_share: float = 0.016  # double clicks and copies bring the flagged share to about 3%
     size: float = 1
     """As a share of --clicks."""
     producer: dict = field(default_factory=dict)

@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.compiled import kernel
+from detector.compiled import inlined, kernel
+from detector.machine import find_bytes, leading_zeros, load_word, trailing_zeros
 
 MAX_DEPTH = 64
 
@@ -11,6 +12,8 @@ MAX_DEPTH = 64
 PLAIN, UNUSUAL, NO_VALUE, BLANK, TOO_LARGE, NO_OBJECT, CUT_SHORT = range(7)
 
 _LONGEST_KEY = 512
+_SCRAMBLE = 0x2545F4914F6CDD1D
+_LOW_BITS = 0x7F7F7F7F7F7F7F7F
 
 
 @kernel
@@ -75,38 +78,58 @@ def pack(
     offsets[len(starts)] = at
 
 
+@inlined
+def _matches(word: int, byte: int) -> int:
+    """The top bit of each of a word's bytes that equals `byte`."""
+    differences = word ^ (byte * 0x0101010101010101)
+    return ~((differences & _LOW_BITS) + _LOW_BITS | differences | _LOW_BITS)
+
+
+@inlined
+def _key_before(text: NDArray[np.uint8], end: int, mark: int) -> tuple[int, int]:
+    """Where the quote opens that closes at `end`, and `mark` with what lies between them mixed in."""
+    while end >= 8:
+        word = load_word(text, end - 8)
+        quotes = _matches(word, 34)
+        outside = 64 - leading_zeros(quotes)  # the bits up to the last quote, and its own
+        mark = (mark + outside) * _SCRAMBLE
+        mark = (mark ^ (word >> outside if outside < 64 else 0)) * _SCRAMBLE
+        mark ^= mark >> 32 & 0xFFFFFFFF
+        if quotes:
+            return end - 9 + outside // 8, mark
+        end -= 8
+    return 0, mark  # only the first record's opening lies this early
+
+
 @kernel
-def find_keys(
-    text: NDArray[np.uint8],
-    colons: NDArray[np.int64],
-    salt: int,
-    seen: NDArray[np.uint64],
-    found: NDArray[np.int64],
-) -> int:
+def find_keys(text: NDArray[np.uint8], salt: int, seen: NDArray[np.int64], found: NDArray[np.int64]) -> int:
     """Note the start, end and first byte of the value of whatever is quoted before a colon, at any depth.
 
     No key is missed, though some finds are repeats or no keys. `seen` is a zeroed table of 2**n hashes, and
     `salt` keeps a sender from hiding one key behind another with the same hash.
     """
     count = 0
-    for colon in colons:
-        end = colon - 1
-        while text[np.uint64(end)] == 32 or text[np.uint64(end)] == 9:
-            end -= 1
-        if text[np.uint64(end)] != 34:
-            continue
-        after = colon + 1
-        while text[np.uint64(after)] == 32 or text[np.uint64(after)] == 9:
-            after += 1
-        opener = text[np.uint64(after)]
-        opener = opener if opener == 123 or opener == 91 or opener == 110 else np.uint8(0)
-        start, mark = end - 1, np.uint64(salt) + (np.uint64(opener) << np.uint64(8))
-        while start > 0 and text[np.uint64(start)] != 34:
-            mark = (mark ^ text[np.uint64(start)]) * np.uint64(0x9E3779B97F4A7C15)
-            start -= 1
-        slot = (mark >> np.uint64(40)) & np.uint64(len(seen) - 2)
-        if seen[slot] != mark and seen[slot + np.uint64(1)] != mark and end - start <= _LONGEST_KEY:
-            seen[slot + np.uint64(1)], seen[slot] = seen[slot], mark
-            found[count, 0], found[count, 1], found[count, 2] = start, end + 1, opener
-            count += 1
+    for block in range(0, len(text), 64):
+        colons = find_bytes(text, block, 58) if block + 64 <= len(text) else 0
+        for at in range(block, len(text) if block + 64 > len(text) else block):
+            colons |= (text[at] == 58) << (at - block)
+        while colons:
+            colon = block + trailing_zeros(colons)
+            colons &= colons - 1
+            end = colon - 1
+            while text[np.uint64(end)] == 32 or text[np.uint64(end)] == 9:
+                end -= 1
+            if text[np.uint64(end)] != 34:
+                continue
+            after = colon + 1
+            while text[np.uint64(after)] == 32 or text[np.uint64(after)] == 9:
+                after += 1
+            first = text[np.uint64(after)]
+            opener = first * ((first == 123) | (first == 91) | (first == 110))
+            start, mark = _key_before(text, end, salt + (opener << 54))
+            slot = mark >> 40 & len(seen) - 2
+            if seen[slot] != mark and seen[slot + 1] != mark and end - start <= _LONGEST_KEY:
+                seen[slot + 1], seen[slot] = seen[slot], mark
+                found[count, 0], found[count, 1], found[count, 2] = start, end + 1, opener
+                count += 1
     return count

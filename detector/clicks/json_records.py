@@ -61,6 +61,7 @@ class JsonRecords:
         self._times = mapping.wanted_paths(TIME_FIELDS)
         self._steps = {step for path in self._wanted for step in path}
         self._limit = max_record_bytes
+        self._found = np.empty((0, 3), np.int64)
         self._shape = lru_cache(maxsize=64)(lambda keys: Shape(keys, self._wanted, self._times))
         self._causes = {
             json_bytes.NO_VALUE: "no value: a tombstone",
@@ -148,9 +149,10 @@ class JsonRecords:
 
     def _keys(self, records: memoryview) -> frozenset[Key]:
         text = np.frombuffer(records, np.uint8)
-        colons = (text == ord(":")).nonzero()[0]
-        found = np.empty((len(colons), 3), np.int64)
-        count = json_bytes.find_keys(text, colons, _SALT, np.zeros(2048, np.uint64), found)
+        if len(self._found) < len(text) // 2:
+            self._found = np.empty((len(text), 3), np.int64)  # only the few rows that are written get memory
+        found = self._found
+        count = json_bytes.find_keys(text, _SALT, np.zeros(2048, np.int64), found)
         keys = ((bytes(records[start:end]), opener) for start, end, opener in found[:count].tolist())
         return frozenset(key for key in keys if self._is_wanted(key[0]))
 

@@ -21,9 +21,9 @@ from detector.features.counters import (
 )
 from detector.features.evidence import Evidence, Feature, Notes, blank_evidence, note, note_count
 from detector.features.hashing import Keys
-from detector.features.machine import count_bits
 from detector.features.state import Rows, State, record
 from detector.features.table import Slots, Table, is_new, row_of
+from detector.machine import count_bits
 
 FEATURES = (
     Feature(

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from detector.clicks.spans import text_spans
 from detector.compiled import inlined, kernel
-from detector.features.machine import load_word, prefetch
+from detector.machine import load_word, prefetch
 
 Keys = NDArray[np.int64]
 Bytes = NDArray[np.uint8]

@@ -11,10 +11,10 @@ from detector.features.concentration import ORIGIN_TALLY, Concentration
 from detector.features.counters import STREAK, extend_cadence, extend_streak, fade, ramp
 from detector.features.evidence import Evidence, Feature, Notes, blank_evidence, note
 from detector.features.hashing import Keys
-from detector.features.machine import count_bits
 from detector.features.state import Rows, State, record
 from detector.features.table import Slots, Table, is_new, row_of
 from detector.features.targets import Target, TargetBatch
+from detector.machine import count_bits
 
 
 def _features(origin: str, leniency: float) -> tuple[Feature, ...]:

@@ -8,9 +8,9 @@ import numpy as np
 from detector.compiled import inlined, kernel
 from detector.features.columns import ADDRESS, AGENT, CAMPAIGN, CLICK_ID, DEVICE, PUBLISHER, Columns
 from detector.features.hashing import Bytes, Keys, keys_of, pair_key
-from detector.features.machine import count_bits
 from detector.features.state import Rows, State, record
 from detector.features.table import Slots, Table, is_new, row_of
+from detector.machine import count_bits
 
 _ZERO_UUID = "00000000-0000-0000-0000-000000000000"
 _WORDS = [

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from detector.compiled import inlined, kernel
 from detector.features.hashing import Keys, pair_key
-from detector.features.machine import find_word, furthest_behind, prefetch
 from detector.features.state import Rows, State
+from detector.machine import find_word, furthest_behind, prefetch
 
 Slots = NDArray[np.int32]
 """Per click: twice the row's number, plus 1 if the row is new to its key; -1 if there is no key."""

@@ -18,12 +18,12 @@ from detector.kafka.topics import Offsets
 Decode = Callable[[Records], ClickBatch]
 Item = TypeVar("Item")
 
-_HELD_BYTES = 4 << 20
+_HELD_BYTES = 8 << 20
 _MOST_HELD_BYTES = 16 << 20
 _LOOKAHEAD_BYTES = 512 << 10
-_SPENT_BYTES = 12 << 20
+_SPENT_BYTES = 24 << 20
 _ROW_BYTES = 64
-_BATCH_ROWS = 16384
+_BATCH_ROWS = 32768
 
 # The rows of the table of waiting records.
 _PARTITION, _OFFSET, _SENT_MS, _TIME, _BYTES, _CHUNK, _ROW = range(7)

@@ -7,6 +7,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+_DEFINED = ir.IntType(1)(0)  # counting the zeros of 0 gives the width
+
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
@@ -42,20 +44,23 @@ def _count_bits(_: Any, bits: Any) -> Any:
     return types.int64(types.int64), lambda _, builder, __, arguments: builder.ctpop(arguments[0])
 
 
-def _eight_words(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any]:
-    """The eight 32-bit words from `array[index]` on, and the third argument eight times over."""
-    vector, word = ir.VectorType(ir.IntType(32), 8), ir.IntType(32)
+def _lanes(
+    context: Any, builder: Any, signature: Any, arguments: Any, bits: int, count: int
+) -> tuple[Any, Any]:
+    """A vector loaded from `array[index]` on, and one filled with the third argument."""
+    vector, place = ir.VectorType(ir.IntType(bits), count), ir.IntType(32)
     address = builder.bitcast(_address(context, builder, signature, arguments), vector.as_pointer())
-    first = builder.insert_element(vector(None), builder.trunc(arguments[2], word), word(0))
-    return builder.load(address, align=4), builder.shuffle_vector(first, first, vector([0] * 8))
+    first = builder.insert_element(vector(None), builder.trunc(arguments[2], vector.element), place(0))
+    filled = builder.shuffle_vector(first, first, ir.VectorType(place, count)([0] * count))
+    return builder.load(address, align=1), filled
 
 
 def _find_word(_: Any, array: Any, index: Any, wanted: Any) -> Any:
     """Which of eight words is the first to equal `wanted`; 8 if none does."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        equal = builder.icmp_unsigned("==", *_eight_words(context, builder, signature, arguments))
-        position = builder.cttz(builder.bitcast(equal, ir.IntType(8)), ir.IntType(1)(0))
+        equal = builder.icmp_unsigned("==", *_lanes(context, builder, signature, arguments, bits=32, count=8))
+        position = builder.cttz(builder.bitcast(equal, ir.IntType(8)), _DEFINED)
         return builder.zext(position, ir.IntType(64))
 
     return types.int64(array, types.int64, types.int64), generate
@@ -65,7 +70,7 @@ def _furthest_behind(_: Any, array: Any, index: Any, now: Any) -> Any:
     """How far the earliest of eight words lies behind `now`, where all wrap at 32 bits."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        words, nows = _eight_words(context, builder, signature, arguments)
+        words, nows = _lanes(context, builder, signature, arguments, bits=32, count=8)
         kind = ir.FunctionType(ir.IntType(32), [words.type])
         largest = cgutils.get_or_insert_function(builder.module, kind, "llvm.vector.reduce.umax.v8i32")
         return builder.zext(builder.call(largest, [builder.sub(nows, words)]), ir.IntType(64))
@@ -73,6 +78,27 @@ def _furthest_behind(_: Any, array: Any, index: Any, now: Any) -> Any:
     return types.int64(array, types.int64, types.int64), generate
 
 
+def _find_bytes(_: Any, array: Any, index: Any, wanted: Any) -> Any:
+    """A bit for each of the 64 bytes from `array[index]` on that equals `wanted`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        loaded = _lanes(context, builder, signature, arguments, bits=8, count=64)
+        return builder.bitcast(builder.icmp_unsigned("==", *loaded), ir.IntType(64))
+
+    return types.int64(array, types.int64, types.int64), generate
+
+
+def _leading_zeros(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, arguments: builder.ctlz(arguments[0], _DEFINED)
+
+
+def _trailing_zeros(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, arguments: builder.cttz(arguments[0], _DEFINED)
+
+
+find_bytes = intrinsic(_find_bytes)
+leading_zeros = intrinsic(_leading_zeros)
+trailing_zeros = intrinsic(_trailing_zeros)
 find_word = intrinsic(_find_word)
 furthest_behind = intrinsic(_furthest_behind)
 prefetch = intrinsic(_prefetch)
