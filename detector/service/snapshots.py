@@ -2,6 +2,8 @@
 
 import hashlib
 import logging
+import os
+import sys
 import time
 from collections.abc import Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -44,7 +46,7 @@ class Snapshots:
         held = _digest(*sorted(partitions)) if settings.service.share_partitions else "all"
         folder = settings.service.state_dir
         self.path = folder and folder / f"{self._family}-{held}.snapshot"
-        self._writer = ThreadPoolExecutor(1, "snapshot")
+        self._writer = ThreadPoolExecutor(1, "snapshot", _yield_to_the_stream)
         self._room: Future[Arrays] | None = None
         self._due = time.monotonic() + settings.service.snapshot_seconds
         self._saved_offsets: Offsets | None = None
@@ -119,6 +121,11 @@ class Snapshots:
         for other in path.parent.glob(f"{self._family}-*.snapshot"):
             if other != path and other.stat().st_mtime < oldest:
                 other.unlink(missing_ok=True)
+
+
+def _yield_to_the_stream() -> None:
+    if sys.platform == "linux":  # elsewhere niceness is the whole process's
+        os.nice(10)
 
 
 def _digest(*parts: object) -> str:
