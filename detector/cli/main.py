@@ -25,6 +25,8 @@ for name in COMMANDS:
 def main() -> None:
     # Importing numba and Polars makes a million objects and no garbage; do not keep looking for any.
     gc.set_threshold(100_000)
+    # A thread that comes back from a kernel or a socket waits this long for the GIL, at 5 ms by default.
+    sys.setswitchinterval(0.0002)
     try:
         app(prog_name="detector")
     except DetectorError as error:

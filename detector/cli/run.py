@@ -76,8 +76,6 @@ def run(
     worker = Worker(settings, exit_at_end=exit_at_end)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: worker.stop())
-    # A thread that comes back from a kernel or a socket waits this long for the GIL, at 5 ms by default.
-    sys.setswitchinterval(0.0005)
     gc.freeze()
     gc.set_threshold(50_000)
     with compile_notice(logging.getLogger(__name__).info):
