@@ -43,7 +43,7 @@ ROWS = {
     row.backlog.name: row
     for row in (
         Row(Backlog("plain"), ("plain", "bare"), 1, ("bare", "bare_orjson", "quix", "recipe")),
-        Row(Backlog("flagged", fraud_share=0.4)),
+        Row(Backlog("flagged", fraud_share=0.305)),
         Row(Backlog("lz4", producer={"compression.type": "lz4"})),
         Row(Backlog("zstd", producer={"compression.type": "zstd"})),
         Row(Backlog("nested", nested_json, settings=NESTED_MAP)),

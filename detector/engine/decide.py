@@ -1,5 +1,7 @@
 """From rules and scores to verdicts, reasons and incidents."""
 
+from operator import attrgetter
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -19,6 +21,7 @@ from detector.rules.rulebook import UNBILLABLE
 _AIMED_AT_CAMPAIGN = {
     feature.code for feature in FEATURES if "campaign" in feature.code or feature.code == "device_pursuit"
 }
+_code_of = attrgetter("code")
 
 
 def decide(
@@ -88,7 +91,7 @@ def _for_incidents(
             continue
         device, address, subnet, campaign, publisher, _ = named
         # A popular campaign is on many flags by chance. It names an incident only if it was aimed at.
-        if _AIMED_AT_CAMPAIGN.isdisjoint([reason.code for reason in why]):
+        if _AIMED_AT_CAMPAIGN.isdisjoint(map(_code_of, why)):
             campaign = None
         suspects = (
             device if is_device else None,

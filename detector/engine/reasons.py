@@ -23,7 +23,7 @@ ENTITIES = ("device", "address", "subnet", "campaign", "publisher", "click")
 """From the narrowest culprit to the broadest, then the click itself."""
 
 _LEAST_UNITS = 1.0
-_MOST_PER_VIEW = 3
+_MOST_FINDINGS = 3
 _SUPPORTING_SCORE = 0.3
 
 Entities = tuple[str | None, ...]
@@ -106,7 +106,7 @@ def forest_charges(
         noted = notes[:, :, rows[flags]]
         units = (noted[STRENGTH] - view.scale.harmless[:, None]) / view.scale.unit[:, None]
         ordered = np.sort(units, axis=0)
-        least = np.maximum(ordered[-_MOST_PER_VIEW:][0], np.minimum(_LEAST_UNITS, ordered[-1]))
+        least = np.maximum(ordered[-_MOST_FINDINGS:][0], np.minimum(_LEAST_UNITS, ordered[-1]))
         telling = units >= np.where(decisive, least, np.maximum(ordered[-1], _LEAST_UNITS))
         ranks = np.where(decisive, units + MAX_UNITS, units)
         if features is DEVICE_FEATURES:
@@ -127,6 +127,9 @@ def write_reasons(charges: list[Charge], entities: list[Entities]) -> list[list[
         np.concatenate(parts) for parts in list(zip(*charges, strict=True))[1:]
     )
     order = np.lexsort((-ranks, flags))
+    # Every rule is named, but of the forests' findings only the strongest.
+    place = np.arange(len(order)) - np.searchsorted(flags[order], flags[order])
+    order = order[(place < _MOST_FINDINGS) | (ranks[order] < 0) | np.isinf(ranks[order])]
     which = np.repeat(np.arange(len(charges)), [len(charge.flags) for charge in charges])[order].tolist()
     kinds = [(signal.code, ENTITIES.index(signal.entity), signal.text) for signal, *_ in charges]
     reasons: list[list[Reason]] = [[] for _ in entities]

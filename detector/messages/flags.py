@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from detector.clicks.batch import ClickBatch
 from detector.engine.verdicts import Reason, Verdict, Verdicts
 from detector.messages.privacy import Privacy
-from detector.messages.wire import LONGEST_ID, SCHEMA, Message, clipped, encode, iso_times
+from detector.messages.wire import LONGEST_ID, SCHEMA, Message, clipped, encode, encode_into, iso_times
 from detector.settings import Settings
 
 NO_CLICK = msgspec.Raw(b"null")
@@ -69,12 +69,13 @@ class FlagWriter:
         max_bytes: int | None = None,
     ) -> list[Message]:
         """One message per flagged row. One whose key and value exceed `max_bytes` is shortened to fit."""
-        messages = []
+        messages: list[Message] = []
+        limit, scratch = max_bytes or math.inf, bytearray()  # one buffer, rather than growing one for each
         for flag in self.complete(batch, verdicts, sources):
-            message = _message(flag)
-            if max_bytes is not None and _size(message) > max_bytes:
-                message = _shortened(flag, max_bytes)
-            messages.append(message)
+            encode_into(flag, scratch)
+            key = _key(flag.publisher_id)
+            fits = len(scratch) + len(key or b"") <= limit
+            messages.append((key, bytes(scratch)) if fits else _shortened(flag, int(limit)))
         return messages
 
     def complete(
@@ -138,12 +139,9 @@ def _file_name(path: str) -> str:
     return PurePath(path).name
 
 
-def _message(flag: Flag) -> Message:
-    return (clipped(flag.publisher_id).encode() if flag.publisher_id else None, encode(flag))
-
-
-def _size(message: Message) -> int:
-    return len(message[0] or b"") + len(message[1])
+@lru_cache(maxsize=4096)
+def _key(publisher_id: str | None) -> bytes | None:
+    return clipped(publisher_id).encode() if publisher_id else None
 
 
 def _shortened(flag: Flag, max_bytes: int) -> Message:
@@ -154,7 +152,8 @@ def _shortened(flag: Flag, max_bytes: int) -> Message:
             name: clipped(text, length) for name in (*_ID_FIELDS, "culprit") if (text := getattr(flag, name))
         }
         reasons = [replace(reason, entity=clipped(reason.entity, length)) for reason in reasons]
-        message = _message(replace(flag, reasons=reasons, **ids))
-        if _size(message) <= max_bytes:
+        short = replace(flag, reasons=reasons, **ids)
+        key, value = _key(short.publisher_id), encode(short)
+        if len(key or b"") + len(value) <= max_bytes:
             break
-    return message
+    return key, value

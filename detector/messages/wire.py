@@ -15,6 +15,7 @@ Message = tuple[bytes | None, bytes]
 """A Kafka key and a JSON value."""
 
 encode = msgspec.json.Encoder().encode
+encode_into = msgspec.json.Encoder().encode_into
 encode_lines = msgspec.json.Encoder().encode_lines
 
 
