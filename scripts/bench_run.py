@@ -3,7 +3,8 @@
     python scripts/bench_run.py [ROW ...] [--clicks 4000000] [--json results.json]
 
 A run is timed as a whole process, start-up included, with kernels already compiled. Peers too slow to read
-everything read a part, and their start-up is left out, which favours them. Backlogs stay in the broker's
+everything read a part, and their start-up is left out, which favours them; so they are also set against our
+time less that of a run on 20,000 clicks. Backlogs stay in the broker's
 folder (about 6 GB for all rows), so that a second run need not send them.
 
 Quix Streams needs older libraries than ours: install it in an environment of its own, and name that.
@@ -108,7 +109,7 @@ def run_peer(broker, topic, count, peer, python):
 
 
 def measure(broker, row, options, registry):
-    backlog, results = row.backlog, {}
+    backlog, results, start_up = row.backlog, {}, 0.0
     topic, count = backlog.topic(options.clicks, options.seed), backlog.count(options.clicks)
     settings = [*backlog.settings, *options.set]
     if backlog.encode is avro:
@@ -118,7 +119,10 @@ def measure(broker, row, options, registry):
     if backlog.name == options.rows[0] or backlog.encode in (avro, nested_json):
         small = replace(backlog, size=1)
         fill(broker, [small], WARM_UP_CLICKS, options.seed, options.resend)
-        run_ours(broker, small.topic(WARM_UP_CLICKS, options.seed), WARM_UP_CLICKS, settings)
+        warm_up = (broker, small.topic(WARM_UP_CLICKS, options.seed), WARM_UP_CLICKS, settings)
+        run_ours(*warm_up)
+        if PART_READ.keys() & row.peers:
+            start_up = run_ours(*warm_up)["seconds"]
     # Neither we nor a peer should be the one who waits for the disk.
     for _ in read_to_end(KafkaSettings(bootstrap_servers=broker.address), topic):
         pass
@@ -126,6 +130,8 @@ def measure(broker, row, options, registry):
     for consumer in (OURS, *row.peers):
         if consumer == OURS:
             result = run_ours(broker, topic, count, settings)
+            if start_up:
+                result["steady_per_second"] = (count - WARM_UP_CLICKS) / (result["seconds"] - start_up)
         elif consumer in options.without:
             continue
         else:
@@ -142,6 +148,8 @@ def show(row, consumer, result, ours):
         note = f"{result['flagged']:.1%} flagged, {result['bytes_per_click']:.0f} bytes a click"
     else:
         note = f"we are {ours['clicks_per_second'] / speed:.2f} times as fast"
+        if not result["start_up_included"]:
+            note += f", or {ours['steady_per_second'] / speed:.2f} with our start-up left out too"
     cpu = f"{result['cpu_seconds']:.1f}" if "cpu_seconds" in result else "-"
     figures = f"{result['clicks']:>11,}{result['seconds']:>9.1f}{cpu:>8}{speed:>11,.0f}{1e6 / speed:>8.2f}"
     print(f"{row:<9}{consumer:<14}{figures}  {note}", flush=True)

@@ -84,15 +84,20 @@ class Incidents:
 
     def add(self, flag: Flag) -> str | None:
         """Count a flag, and return the culprit of the incident that took it, if any did."""
+        cases = self._cases
+        for entity in flag.entities:
+            if entity in cases:
+                _charge(cases[entity], flag)
+                return entity
+
         code = flag.reason.code
         recent, last = self._waves.get(code, (0.0, flag.number))
         recent = recent * 0.999 ** (flag.number - last) + 1  # of about the last thousand clicks
         self._waves[code] = recent, flag.number
         wave = "network:" + code if recent >= 1000 * _WAVE_SHARE else None
-        for entity in (*flag.entities, wave):
-            if entity and (case := self._cases.get(entity)):
-                _charge(case, flag)
-                return entity
+        if wave in cases:
+            _charge(cases[wave], flag)
+            return wave
 
         if len(self._waiting) == _MOST_WAITING:
             self._forget(self._waiting.popleft())
