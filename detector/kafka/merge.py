@@ -18,11 +18,11 @@ from detector.kafka.topics import Offsets
 Decode = Callable[[Records], ClickBatch]
 Item = TypeVar("Item")
 
-_HELD_BYTES = 8 << 20
+_HELD_BYTES = 6 << 20
 _MOST_HELD_BYTES = 16 << 20
 _LOOKAHEAD_BYTES = 512 << 10
-_SPENT_BYTES = 24 << 20
-_ROW_BYTES = 64
+_SPENT_BYTES = 18 << 20
+_ROW_BYTES = 256  # what even a short record takes, once decoded
 _BATCH_ROWS = 32768
 
 # The rows of the table of waiting records.

@@ -14,8 +14,8 @@ from detector.kafka.records import Records, joined, unpack
 from detector.kafka.topics import Offsets, Topics
 from detector.settings.service import KafkaSettings
 
-FETCH_BYTES = 8 << 20
-_LEAST_PARTITION_BYTES = 1 << 20
+FETCH_BYTES = 6 << 20
+_LEAST_PARTITION_BYTES = 768 << 10
 _IDLE_WAIT_MS = 500
 _BUSY_WAIT_MS = 5
 _STALLED_SECONDS = 30
@@ -25,7 +25,7 @@ class Reader:
     """One thread at a time. Reading an offset that no longer exists raises; nothing is skipped."""
 
     def __init__(self, settings: KafkaSettings, topic: str, partitions: Collection[int]) -> None:
-        self._least_bytes = min(_LEAST_PARTITION_BYTES, 2 * FETCH_BYTES // len(partitions))
+        self._least_bytes = min(_LEAST_PARTITION_BYTES, 3 * FETCH_BYTES // len(partitions))
         self._consumer = connect(
             KafkaConsumer, settings, fetch_max_bytes=FETCH_BYTES, max_partition_fetch_bytes=self._least_bytes
         )

@@ -47,7 +47,7 @@ class TrainingSettings(Section):
 class StateSettings(Section):
     """The counts kept per device, address, publisher and campaign."""
 
-    memory_mb: float = Field(default=160, ge=0.01, le=65536)
+    memory_mb: float = Field(default=128, ge=0.01, le=65536)
     """Size of the state tables. When they are full, the quietest entries are evicted."""
     placeholder_ids: Names = Field(default=(), max_length=1000)
     """Device ids, addresses or click ids that mean "unknown", beyond the well-known ones."""
