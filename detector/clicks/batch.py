@@ -31,6 +31,7 @@ FIELDS = pl.Schema(
 # `rejection` says why a record is no readable click; `skipped` marks an event that the filter passed over.
 # Any other row has a timestamp, and an `ip` or a `device_id`.
 SCHEMA = pl.Schema([*FIELDS.items(), ("rejection", pl.String()), ("skipped", pl.Boolean())])
+IS_READABLE = pl.col("rejection").is_null() & ~pl.col("skipped").fill_null(False)
 
 
 @dataclass(frozen=True, slots=True)

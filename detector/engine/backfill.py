@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from detector.clicks.batch import ClickBatch
+from detector.clicks.batch import IS_READABLE, ClickBatch
 from detector.engine.core import Engine
 from detector.engine.verdicts import Verdicts
 
@@ -27,9 +27,7 @@ def with_first_model(engine: Engine, batches: Iterable[ClickBatch]) -> Iterator[
         rehearsal = Engine(engine.settings.model_copy(update={"state": small}))
         for batch in batches:
             held.append(batch)
-            frame = batch.frame
-            readable = frame.filter(frame["rejection"].is_null() & ~frame["skipped"].fill_null(False))
-            rehearsal.process(readable.head(left))
+            rehearsal.process(batch.frame.filter(IS_READABLE).head(left))
             if not (left := rehearsal.status().warm_up_left):
                 break
         engine.learner.stand_in = rehearsal.train_now()

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from detector.clicks.batch import ClickBatch
+from detector.clicks.batch import IS_READABLE, ClickBatch
 
 RUN_BYTES = 2**27
 PIECES_PER_RUN = 64
@@ -26,8 +26,7 @@ def in_time_order(batches: Iterable[ClickBatch], scratch: Callable[[], Path]) ->
 
 
 def _with_key_and_event(batch: ClickBatch) -> pl.DataFrame:
-    is_click = pl.col("rejection").is_null() & ~pl.col("skipped")
-    time = pl.when(is_click).then("timestamp").otherwise(np.iinfo(np.int64).min).alias(_KEY[0])
+    time = pl.when(IS_READABLE).then("timestamp").otherwise(np.iinfo(np.int64).min).alias(_KEY[0])
     events = pl.Series(_EVENT, batch.events(np.arange(batch.frame.height)), pl.Binary)
     return batch.frame.with_columns(time, events)
 

@@ -6,7 +6,7 @@ import polars as pl
 from rich.console import Console
 from rich.text import Text
 
-from detector.clicks.batch import TIME_FIELDS
+from detector.clicks.batch import IS_READABLE, TIME_FIELDS
 from detector.clicks.names import USUAL_NAMES
 from detector.engine.catalogue import REASONS
 from detector.errors import UsageError
@@ -34,7 +34,7 @@ def print_checkup(console: Console, sample: Sample) -> None:
     if frame.is_empty():
         console.print(f"{name} can be read, but holds no records yet.")
         return
-    clicks = frame.filter(pl.col("rejection").is_null() & ~pl.col("skipped"))
+    clicks = frame.filter(IS_READABLE)
     rejected, skipped = frame["rejection"].count(), int(frame["skipped"].sum())
     counts = (
         f"{counted(clicks.height, 'click')}, {rejected:,} rejected, {skipped:,} passed over by the filter"

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from detector.clicks.batch import ClickBatch
+from detector.clicks.batch import IS_READABLE, ClickBatch
 from detector.errors import UsageError
 from detector.kafka.records import Records
 
@@ -20,7 +20,7 @@ def is_keyed_by_sender(topic: str, records: Records, batch: ClickBatch) -> bool:
     keys = [key and key.decode(errors="replace") for key in records.keys()]  # noqa: SIM118
     clicks = batch.frame.with_columns(
         key=pl.Series(keys, dtype=pl.String), partition=records.partitions
-    ).filter(pl.col("rejection").is_null() & ~pl.col("skipped").fill_null(False))
+    ).filter(IS_READABLE)
     if len(clicks) < _FEWEST_CLICKS:
         return False
     if _share_keyed_by(clicks, *_SENDERS) > 1 - _MOST_SPLIT:

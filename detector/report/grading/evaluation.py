@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from detector.clicks.batch import ClickBatch
+from detector.clicks.batch import IS_READABLE, ClickBatch
 from detector.engine.backfill import with_first_model
 from detector.engine.core import Engine
 from detector.engine.verdicts import Verdict
@@ -33,7 +33,7 @@ def check_labels(source: ClickSource, named: Named, column: str) -> None:
     """Raise any doubt about the labels now, rather than after the long run."""
     counts = Counter[str]()
     for batch in source.as_written():
-        clicks = batch.frame.filter(pl.col("rejection").is_null() & ~pl.col("skipped"))
+        clicks = batch.frame.filter(IS_READABLE)
         for text, count in clicks[f"kept.{column}"].value_counts().iter_rows():
             counts[canonical(text)] += count
         refuse_too_many(counts, column)
