@@ -83,6 +83,7 @@ STAGE_TIME = _counter("stage_seconds", "Wall time spent in each stage of the loo
 LATE_CLICKS = _counter("late_clicks", "Clicks that arrived behind the stream's clock. They are still scored.")
 RECOVERIES = _counter("recoveries", "Times that state was restored or rebuilt: starts, takeovers and errors.")
 INPUT_GAPS = _counter("input_gaps", "Times that offsets were found lost or reset, or the topic recreated.")
+THROTTLED = _counter("throttled_seconds", "Time for which a broker's quota held back the output.")
 SNAPSHOTS = _counter("snapshots", "Snapshots written.")
 SNAPSHOT_FAILURES = _counter("snapshot_failures", "Snapshots that could not be written.")
 LIST_FAILURES = _counter("list_reload_failures", "Edits of the allow and deny lists that were refused.")

@@ -60,7 +60,7 @@ class Metrics(Collector):
         self._group = group
         self._clock = clock
         self._lock = threading.Lock()
-        self._publishers = TopPublishers(clock)
+        self._publishers = TopPublishers(settings, clock)
         self._publisher_count = settings.monitoring.top_publishers
         self._histograms = {metric: Histogram(metric.buckets) for metric in METRICS if metric.buckets}
         self._status: Status | None = None

@@ -4,7 +4,9 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
+from detector.messages.privacy import Privacy
 from detector.monitoring.catalogue import RECENT_MINUTES
+from detector.settings import Settings
 
 KEPT_PER_MINUTE = 1000
 LABEL_LENGTH = 100
@@ -13,7 +15,8 @@ LABEL_LENGTH = 100
 class TopPublishers:
     """Exact, unless one minute flags over twice `KEPT_PER_MINUTE` publishers; then the least go."""
 
-    def __init__(self, clock: Callable[[], float]) -> None:
+    def __init__(self, settings: Settings, clock: Callable[[], float]) -> None:
+        self._privacy = Privacy(settings)
         self._clock = clock
         self._minutes: dict[int, dict[str, tuple[int, float]]] = {}
 
@@ -22,7 +25,8 @@ class TopPublishers:
         minute = self._expire()
         tally = self._minutes.setdefault(minute, {})
         for publisher, cost in flagged:
-            label = "(none)" if publisher is None else publisher[:LABEL_LENGTH]
+            shown = self._privacy.value("publisher_id", publisher)
+            label = "(none)" if shown is None else shown[:LABEL_LENGTH]
             clicks, total = tally.get(label, (0, 0.0))
             tally[label] = (clicks + 1, total + cost)
         if len(tally) > 2 * KEPT_PER_MINUTE:
