@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: demo demo-kafka test lint bench-tools
+.PHONY: demo demo-kafka test test-all lint bench-tools
 
 demo: .venv/installed
 	$(BIN)/detector demo
@@ -11,7 +11,11 @@ demo-kafka: .venv/installed
 	$(BIN)/python scripts/demo-kafka
 
 test: .venv/installed-test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -m "not cluster"
+
+# The tests that `make test` leaves out.
+test-all: .venv/installed-test
+	$(BIN)/python -m pytest -m cluster
 
 lint: .venv/installed-test
 	$(BIN)/ruff check
