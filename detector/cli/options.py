@@ -1,14 +1,23 @@
 """Options that several commands share, and the settings they add up to."""
 
+import re
+from copy import copy
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 from detector.errors import UsageError
 
 if TYPE_CHECKING:
     from detector.settings import Settings
+
+_TIME_HELP = "in event time: 2027-01-02, 2027-01-02T10:00+01:00, or 24h or 7d ago."
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_HOUR = timedelta(hours=1)
+_UNITS = {"h": _HOUR, "d": timedelta(days=1)}
 
 Config = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="Settings, as TOML.")]
 Set = Annotated[
@@ -25,6 +34,68 @@ Preset = Annotated[
 BootstrapServers = Annotated[
     str | None, typer.Option("--bootstrap-servers", metavar="HOST:PORT", help="Kafka brokers.")
 ]
+From = Annotated[str | None, typer.Option("--from", metavar="TIME", help=f"Start, {_TIME_HELP}")]
+To = Annotated[str | None, typer.Option("--to", metavar="TIME", help="End, which is left out.")]
+
+
+class StrictCommand(TyperCommand):
+    """Refuses two values for an option that takes one, where the parser would keep the last in silence."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        params = [copy(param) for param in self.get_params(ctx)]
+        options = [param for param in params if isinstance(param, TyperOption)]
+        single = [option for option in options if not (option.multiple or option.is_flag or option.count)]
+        for option in single:
+            option.multiple = True
+        collector = TyperCommand(self.name, params=params, add_help_option=False)
+        given, _, _ = collector.make_parser(ctx).parse_args(list(args))
+        for option in single:
+            if len(set(given.get(option.name or "", ()))) > 1:
+                # The values are not repeated here: one may hold a password.
+                raise UsageError(
+                    f"{' or '.join(option.opts)} takes one value, but was given several. "
+                    "Keep one, or run the command once for each"
+                )
+        return super().parse_args(ctx, args)
+
+
+def period_from(
+    start: str | None, end: str | None, *, whole_hours: bool = False
+) -> tuple[int | None, int | None]:
+    """`--from` and `--to` in microseconds since the epoch. The end is left out, and None is no bound.
+
+    With `whole_hours`, `24h` counts back from the start of this hour, and a time within an hour is refused.
+
+    >>> period_from("1970-01-01T01:00:02+01:00", None)
+    (2000000, None)
+    """
+    now = datetime.now(UTC)
+    if whole_hours:
+        now -= (now - _EPOCH) % _HOUR
+    start_us, end_us = (
+        None if text is None else _time_us(option, text, now, whole_hours)
+        for option, text in (("--from", start), ("--to", end))
+    )
+    if start_us is not None and end_us is not None and start_us >= end_us:
+        raise UsageError("--to must be later than --from: it is the first moment left out")
+    return start_us, end_us
+
+
+def _time_us(option: str, text: str, now: datetime, whole_hours: bool) -> int:
+    try:
+        ago = re.fullmatch(r"(\d{1,5})([hd])", text)
+        time = now - int(ago[1]) * _UNITS[ago[2]] if ago else datetime.fromisoformat(text)
+        time = time.replace(tzinfo=time.tzinfo or UTC)
+        past = (time - _EPOCH) % _HOUR
+        before, after = (each.isoformat(timespec="minutes") for each in (time - past, time - past + _HOUR))
+    except (ValueError, OverflowError):
+        raise UsageError(f"{option} {text}: give a time {_TIME_HELP}") from None
+    if whole_hours and past:
+        raise UsageError(
+            f"{option} {text}: totals are kept by whole UTC hours, and this time lies within one, whose "
+            f"clicks cannot be divided. Use {before} or {after}, and the same for the adjacent period"
+        )
+    return (time - _EPOCH) // timedelta(microseconds=1)
 
 
 def settings_from(
@@ -36,11 +107,22 @@ def settings_from(
     """`flags` holds a command's own options under their dotted names; None means not given."""
     from detector.settings import load_settings
 
-    overrides: dict[str, Any] = dict(_pairs(assignments, "--set takes section.key=value"))
+    pairs = _pairs(assignments, "--set takes section.key=value")
     for field, source in _pairs(mappings, "--map takes FIELD=SOURCE, as in --map timestamp=click_time"):
-        overrides[f"input.map.{field}"] = source
+        pairs.append((f"input.map.{field}", source))
+    overrides: dict[str, Any] = dict(pairs)
+    replaced = [key for key, value in pairs if overrides[key] != value]
     overrides.update({key: value for key, value in (flags or {}).items() if value is not None})
-    return load_settings(config, overrides)
+    settings = load_settings(config, overrides)
+    for key in replaced:
+        # A later --set overrides a number on purpose; a second list was meant to add to the first.
+        section, name, *_ = *key.split("."), ""
+        if isinstance(getattr(getattr(settings, section), name, None), tuple | dict):
+            both = "first|second" if name == "map" else "first,second"
+            raise UsageError(
+                f"{key} is given two values, and the first would be lost. Give it once, as {both}"
+            )
+    return settings
 
 
 def _pairs(items: list[str] | None, usage: str) -> list[tuple[str, str]]:

@@ -1,17 +1,12 @@
 """`detector report`: the page, from the output topic."""
 
-import re
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from detector.cli.options import BootstrapServers, Config, Set, settings_from
+from detector.cli.options import BootstrapServers, Config, From, Set, To, period_from, settings_from
 from detector.cli.scan import Publisher
-from detector.errors import UsageError
-
-_TIME_HELP = "in event time: 2027-01-02, 2027-01-02T10:00+01:00, or 24h or 7d ago."
 
 
 def report(
@@ -19,8 +14,8 @@ def report(
     output_topic: Annotated[
         str | None, typer.Option(metavar="TOPIC", help="The topic that `detector run` writes to.")
     ] = None,
-    start: Annotated[str | None, typer.Option("--from", metavar="TIME", help=f"Start, {_TIME_HELP}")] = None,
-    end: Annotated[str | None, typer.Option("--to", metavar="TIME", help="End, which is left out.")] = None,
+    start: From = None,
+    end: To = None,
     publisher: Publisher = None,
     page: Annotated[
         Path, typer.Option("--report", "--out", metavar="FILE", help="Where to write the page.")
@@ -29,9 +24,7 @@ def report(
     assignments: Set = None,
 ) -> None:
     """Write the HTML report for a period, from what `detector run` has published."""
-    start_us, end_us = _time_us("--from", start), _time_us("--to", end)
-    if start_us is not None and end_us is not None and start_us >= end_us:
-        raise UsageError("--to must be later than --from: it is the first moment left out")
+    start_us, end_us = period_from(start, end, whole_hours=True)
     flags = {"kafka.bootstrap_servers": bootstrap_servers, "kafka.output_topic": output_topic}
     settings = settings_from(config, assignments, flags=flags)
 
@@ -46,21 +39,8 @@ def report(
     findings = Findings(settings, publisher=publisher)
     with open_outputs(targets, [config]) as files:
         with console.status(f"Reading {settings.kafka.output_topic}"):
-            origin = read_findings(settings.kafka, Hours.covering(start_us, end_us), findings)
+            origin = read_findings(settings.kafka, Hours(start_us, end_us), findings)
         write_report(findings, origin, files["--report"], files.get(TABLE))
     print_origin(console, origin)
     print_summary(console, findings)
     print_written(console, targets)
-
-
-def _time_us(option: str, text: str | None) -> int | None:
-    if text is None:
-        return None
-    try:
-        if ago := re.fullmatch(r"(\d{1,5})([hd])", text):
-            time = datetime.now(UTC) - timedelta(hours=int(ago[1]) * (24 if ago[2] == "d" else 1))
-        else:
-            time = datetime.fromisoformat(text)
-    except ValueError:
-        raise UsageError(f"{option} {text}: give a time {_TIME_HELP}") from None
-    return round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 10**6)

@@ -37,10 +37,6 @@ class Hours:
     start_us: int | None
     end_us: int | None
 
-    @classmethod
-    def covering(cls, start_us: int | None, end_us: int | None) -> "Hours":
-        return cls(start_us and start_us // HOUR_US * HOUR_US, end_us and -(-end_us // HOUR_US) * HOUR_US)
-
     def __str__(self) -> str:
         start = "the topic's start" if self.start_us is None else f"{moment(self.start_us)} UTC"
         end = "the topic's end" if self.end_us is None else f"{moment(self.end_us)} UTC"

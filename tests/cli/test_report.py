@@ -55,10 +55,10 @@ def test_the_topic_gives_the_answer_that_a_scan_gives(topic, clicks, folder):
     assert 'class="samples"' in page
 
 
-def test_a_period_is_widened_to_whole_hours_and_can_be_one_publishers(topic, clicks, folder):
+def test_a_period_can_be_one_publishers(topic, clicks, folder):
     hour = clicks.filter(pl.from_epoch("timestamp", "us").dt.hour() == 10)
     publisher = hour.filter(label="flood")["publisher_id"][0]
-    period = ["--from", "2026-03-02T11:15+01:00", "--to", "2026-03-02 10:45"]
+    period = ["--from", "2026-03-02T15:30+05:30", "--to", "2026-03-02 11:00"]
     assert f"{len(hour):,} clicks, 2026-03-02 10:00:00 to 10:59:59" in detector("report", *topic, *period)
     detector("report", *topic, *period, "--publisher", publisher)
     page = (folder / "report.html").read_text()
