@@ -50,6 +50,11 @@ class Records:
         return self._field(_LENGTH)
 
     @property
+    def ends(self) -> NDArray[np.int64]:
+        """Where each record's headers stop."""
+        return self._field(_END)
+
+    @property
     def sizes(self) -> NDArray[np.int64]:
         """Bytes of key, value and headers together."""
         return self._field(_END) - self._field(_KEY_START)
@@ -123,7 +128,7 @@ def joined(parts: Sequence[Records]) -> Records:
 
 
 @inlined
-def _varint(buffer: NDArray[np.uint8], position: int, end: int) -> tuple[int, int]:
+def varint(buffer: NDArray[np.uint8], position: int, end: int) -> tuple[int, int]:
     """A zigzag varint and the position after it, which lies past `end` if it is cut short."""
     bits, shift = np.uint64(0), np.uint64(0)
     while position < end and shift < 64:
@@ -143,14 +148,14 @@ def _find_records(buffer: NDArray[np.uint8], batches: NDArray[np.int64], table: 
     for batch in range(len(batches)):
         position, end = end, end + batches[batch, 5]
         for _ in range(batches[batch, 4]):
-            size, position = _varint(buffer, position, end)
+            size, position = varint(buffer, position, end)
             if size < 0 or size > end - position:
                 return -1
             record_end = position + size
-            time_delta, position = _varint(buffer, position + 1, record_end)
-            offset_delta, position = _varint(buffer, position, record_end)
-            key_length, key_start = _varint(buffer, position, record_end)
-            length, start = _varint(buffer, key_start + min(max(key_length, 0), size), record_end)
+            time_delta, position = varint(buffer, position + 1, record_end)
+            offset_delta, position = varint(buffer, position, record_end)
+            key_length, key_start = varint(buffer, position, record_end)
+            length, start = varint(buffer, key_start + min(max(key_length, 0), size), record_end)
             if max(length, 0) > record_end - start:
                 return -1
             position = record_end
