@@ -10,6 +10,7 @@ from detector.cli.options import BootstrapServers, Config, Map, Preset, Set, set
 from detector.errors import UsageError
 
 if TYPE_CHECKING:
+    from detector.files import ClickSource
     from detector.report.checkup import Sample
     from detector.settings import Settings
 
@@ -21,6 +22,10 @@ def check(
         list[Path] | None,
         typer.Argument(metavar="[FILE]...", help="Files to sample; with none, the input topic is sampled."),
     ] = None,
+    conversions: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Conversions to join to the files' clicks. Both are read whole."),
+    ] = None,
     bootstrap_servers: BootstrapServers = None,
     input_topic: Annotated[str | None, typer.Option(metavar="TOPIC", help="The topic of clicks.")] = None,
     mappings: Map = None,
@@ -31,6 +36,12 @@ def check(
     """Sample a topic or files, and show how each field is read and which signals will be off."""
     if files and (bootstrap_servers or input_topic):
         raise UsageError("check reads files or a topic, not both")
+    if conversions and not files:
+        raise UsageError(
+            "--conversions are joined to files of clicks: detector check FILE --conversions FILE"
+        )
+    if [*(files or ()), *(conversions or ())].count(Path("-")) > 1:
+        raise UsageError("standard input can be read only once: give the other input as a file")
     flags = {
         "input.preset": preset,
         "kafka.bootstrap_servers": bootstrap_servers,
@@ -42,18 +53,27 @@ def check(
     from detector.report.summary import new_console
 
     console = new_console()
-    for sample in (_sample_file(file, settings) for file in files) if files else [_sample_topic(settings)]:
-        print_checkup(console, sample)
+    if not files:
+        print_checkup(console, _sample_topic(settings))
+        return
+
+    from detector.files import open_clicks, open_conversions
+    from detector.report.checkup_conversions import print_conversions
+
+    sources = []
+    for file in files:
+        sources.append(open_clicks([file], settings.input))
+        print_checkup(console, _sample_file(sources[-1]))
+    if conversions:
+        print_conversions(console, open_conversions(conversions, settings.input), sources)
 
 
-def _sample_file(file: Path, settings: "Settings") -> "Sample":
+def _sample_file(source: "ClickSource") -> "Sample":
     import polars as pl
 
     from detector.clicks.batch import SCHEMA
-    from detector.files import open_clicks
     from detector.report.checkup import Sample
 
-    source = open_clicks([file], settings.input)
     # Asking for a second batch runs the checks that wait for the end of a short file.
     frames = [batch.frame for batch in islice(source.as_written(), 2)]
     place = pl.format("line {}", "line").alias("place")

@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 TIME_FIELDS = ("timestamp", "impression_time")
-TEXT_FIELDS = (
+_LIVE_TEXT_FIELDS = (
     "ip",
     "device_id",
     "click_id",
@@ -18,19 +18,23 @@ TEXT_FIELDS = (
     "country",
     "referrer",
 )
+TEXT_FIELDS = (*_LIVE_TEXT_FIELDS, "placement_id")
 
-# Times are microseconds since the epoch. An absent or empty value is null.
+# What the live pass reads. Times are microseconds since the epoch. An absent or empty value is null.
 FIELDS = pl.Schema(
     [
         *((field, pl.Int64()) for field in TIME_FIELDS),
-        *((field, pl.String()) for field in TEXT_FIELDS),
+        *((field, pl.String()) for field in _LIVE_TEXT_FIELDS),
         ("cost", pl.Float64()),
     ]
 )
+# What only the review reads. `conversion_time` comes from the click's future.
+REVIEW_FIELDS = ("placement_id", "conversion_time")
+ALL_FIELDS = pl.Schema([*FIELDS.items(), ("placement_id", pl.String()), ("conversion_time", pl.Int64())])
 
 # `rejection` says why a record is no readable click; `skipped` marks an event that the filter passed over.
 # Any other row has a timestamp, and an `ip` or a `device_id`.
-SCHEMA = pl.Schema([*FIELDS.items(), ("rejection", pl.String()), ("skipped", pl.Boolean())])
+SCHEMA = pl.Schema([*ALL_FIELDS.items(), ("rejection", pl.String()), ("skipped", pl.Boolean())])
 IS_READABLE = pl.col("rejection").is_null() & ~pl.col("skipped").fill_null(False)
 
 

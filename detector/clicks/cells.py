@@ -7,13 +7,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from detector.clicks.batch import TIME_FIELDS
+from detector.clicks.kinds import EventKind
 from detector.clicks.mapping import Column, Layout, Ranks, Source, spelt
 from detector.clicks.text import MAX_TEXT_CHARACTERS, Problems, as_id, as_text, nulls, quoted, tidied
 
 TWO_SOURCES = "could be in either of two columns"
 
-_IDS = ("ip", "device_id", "click_id", "publisher_id", "campaign_id", "country")
+_IDS = ("ip", "device_id", "click_id", "publisher_id", "campaign_id", "country", "placement_id")
+# What a phone sends when its owner opted out, and what an export writes for nothing.
+_NO_DEVICE = r"(?i)^(?:[0-]+|null|none|unknown|undefined|n/?a|nan|\\n)$"
 _FALSE = pl.Series([False])
 
 
@@ -28,8 +30,8 @@ class Picked:
 
 
 class Cells:
-    def __init__(self, columns: dict[Column, pl.Series], layout: Layout, count: int) -> None:
-        self._layout, self._count = layout, count
+    def __init__(self, columns: dict[Column, pl.Series], layout: Layout, count: int, kind: EventKind) -> None:
+        self._layout, self._count, self._types = layout, count, kind.fields
         self._values = {name: columns[name] for name in layout.columns}
         self._flaws: dict[Column, NDArray[np.uint8] | None] = {}
         texts = {}
@@ -41,7 +43,14 @@ class Cells:
             self._values[name], self._flaws[name] = tidy
 
     def field(self, field: str) -> Picked:
-        picked = self._pick(self._layout.fields[field], field)
+        ranks = self._layout.fields[field]
+        picked = self._pick(ranks, field)
+        if field == "device_id" and len(ranks) > 1 and picked.values.str.contains(_NO_DEVICE).any():
+            real = self._pick(ranks, field, passing_over=_NO_DEVICE)
+            picked.values, picked.sources = (
+                _coalesced(real.values, picked.values),
+                picked.sources + real.sources,
+            )
         if field in self._layout.conditions:
             picked.values = picked.values.clone().scatter(self.failing(field).arg_true(), None)
         if picked.unread:  # of no matter where another source had a value
@@ -52,17 +61,19 @@ class Cells:
     def failing(self, subject: str) -> pl.Series:
         """The rows that do not meet the conditions for a field, or for being a click."""
         failing = _FALSE.new_from_index(0, self._count)
-        for ranks, pattern in self._layout.conditions.get(subject, ()):
-            failing |= ~self._pick(ranks, "").values.fill_null("").str.contains(pattern)
+        for ranks, pattern, wanted in self._layout.conditions.get(subject, ()):
+            failing |= self._pick(ranks, "").values.fill_null("").str.contains(pattern) != wanted
         return failing
 
-    def _pick(self, ranks: Ranks, field: str) -> Picked:
+    def _pick(self, ranks: Ranks, field: str, passing_over: str | None = None) -> Picked:
         """Per row, the value of the best source that has one."""
         picked, missing = Picked(nulls(self._count), [], {}, {}), self._count
         for rank in ranks:
             outranked, rivals = picked.values, list[tuple[Source, pl.Series]]()
             for source in rank:
                 values = self._joined(source, field, picked.unread)
+                if passing_over:
+                    values = values.set(values.str.contains(passing_over).fill_null(False), None)
                 for rival, rival_values in rivals:
                     rows = ((as_text(rival_values) != as_text(values)) & outranked.is_null()).arg_true()
                     picked.conflicts |= dict.fromkeys(rows, _conflict(field, rival, source))
@@ -80,12 +91,14 @@ class Cells:
         parts = [self._part(name, field, unread) for name in source]
         if len(parts) == 1:
             return parts[0]
-        joined = pl.concat_str(map(as_text, parts), separator=" " if field in TIME_FIELDS else "+")
+        joined = pl.concat_str(
+            map(as_text, parts), separator=" " if self._types.get(field) == pl.Int64 else "+"
+        )
         return pl.select(joined).to_series()
 
     def _part(self, name: Column, field: str, unread: Problems) -> pl.Series:
         values, flaws = self._values[name], self._flaws.get(name)
-        if field in TIME_FIELDS or field == "cost":
+        if field in self._types and self._types[field] != pl.String:
             return values
         if name not in self._flaws:
             [(values, flaws)] = (

@@ -20,7 +20,7 @@ _BY_MARK = {
 }
 
 
-def read_costs(column: pl.Series, decimal_mark: str | None) -> tuple[pl.Series, Problems]:
+def read_costs(column: pl.Series, name: str, decimal_mark: str | None) -> tuple[pl.Series, Problems]:
     """The costs, null where there is none, and why where a value was there."""
     if column.dtype != pl.Float64:
         column = as_text(column)
@@ -37,10 +37,10 @@ def read_costs(column: pl.Series, decimal_mark: str | None) -> tuple[pl.Series, 
     for row, value in zip(rows, column.gather(rows).cast(pl.String), strict=True):
         if doubtful is not None and doubtful[row]:
             problems[row] = (
-                f"cost {POINT_OR_COMMA}: {quoted(value)}. Set input.decimal_mark to point or comma"
+                f"{name} {POINT_OR_COMMA}: {quoted(value)}. Set input.decimal_mark to point or comma"
             )
         else:
-            problems[row] = f"cost is not an amount: {quoted(value)}"
+            problems[row] = f"{name} is not an amount: {quoted(value)}"
     return costs.set(pl.Series(~sensible), None), problems
 
 

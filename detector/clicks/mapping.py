@@ -10,7 +10,8 @@ from importlib.resources import files
 from itertools import product
 from typing import Any
 
-from detector.clicks.names import DOUBTFUL_NAMES, USUAL_NAMES, normalised
+from detector.clicks.kinds import CLICK, EventKind
+from detector.clicks.names import USUAL_NAMES, normalised
 from detector.settings.input import InputSettings
 
 IS_CLICK = "filter"
@@ -23,8 +24,8 @@ Source = tuple[Column, ...]
 """Columns whose values are joined into one; usually just one."""
 Ranks = list[list[Source]]
 """The best rank with a value wins. Sources that share a rank must agree."""
-Condition = tuple[Ranks, str]
-"""Where to look, and the pattern to find there."""
+Condition = tuple[Ranks, str, bool]
+"""Where to look, a pattern, and whether it must be found there or must not."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +40,8 @@ class Layout:
 
 
 class FieldMapping:
-    def __init__(self, settings: InputSettings) -> None:
+    def __init__(self, settings: InputSettings, kind: EventKind = CLICK) -> None:
+        self.kind = kind
         preset = _presets()[settings.preset] if settings.preset else {}
         own = {str(field): sources for field, sources in settings.map.items()}
         self._asked = {field: sources for field, sources in own.items() if sources}
@@ -48,10 +50,11 @@ class FieldMapping:
             **{field: tests for field, tests in preset.get("only_if", {}).items() if field not in own},
             IS_CLICK: preset.get("filter", {}) | settings.filter,
         }
+        self._exclusions: dict[str, list[str]] = preset.get("pass_over", {})
         self.locate = lru_cache(maxsize=64)(self._locate)
 
         every = [*self._given.values(), *(source for tests in self._conditions.values() for source in tests)]
-        self.names = [name for sources in every for name in _names(sources)]
+        self.names = [name for sources in (*every, *self._exclusions) for name in _names(sources)]
         """Every name that the settings spell out."""
         self._paths = {_path(name) for name in self.names}
         # A name that was given to one field is not also guessed to be another; but an address stays one.
@@ -60,7 +63,7 @@ class FieldMapping:
         taken |= {path[0] for path in self._paths if len(path) > 1}
         self._usual = {
             field: [{normalised(name) for name in rank.split()} - taken for rank in ranks]
-            for field, ranks in USUAL_NAMES.items()
+            for field, ranks in kind.usual_names.items()
             if field not in self._given
         }
 
@@ -72,7 +75,7 @@ class FieldMapping:
     def wanted_paths(self, fields: Iterable[str] | None = None) -> set[Column]:
         """Normalised paths worth reading from a nested record, for some fields or for every purpose."""
         sources = self.possible_sources()
-        paths = {_path(name) for field in fields or sources for name in sources[field]}
+        paths = {_path(name) for field in fields or sources for name in sources.get(field, ())}
         paths |= set() if fields else self._paths
         parents = {path[:depth] for path in self._paths for depth in range(1, len(path))}
         # A key is read either for its value or for the keys within it.
@@ -80,33 +83,37 @@ class FieldMapping:
 
     def _locate(self, columns: tuple[Column, ...]) -> Layout:
         fields = {}
-        for field in USUAL_NAMES:
+        for field in self.kind.usual_names:
             if field in self._given:
                 ranks = _ranks(self._given[field], columns, or_leading_parts=field in _NESTING_FIELDS)
             else:
-                ranks = [
-                    [(column,) for column in columns if len(column) == 1 and normalised(column[0]) in names]
-                    for names in self._usual[field]
-                ]
+                ranks = self._usual_ranks(field, columns)
             if any(ranks):
                 fields[field] = [sorted(rank) for rank in ranks if rank]
         conditions = {
-            subject: [(_ranks(source, columns), _pattern(values)) for source, values in tests.items()]
+            subject: [(_ranks(source, columns), _pattern(values), True) for source, values in tests.items()]
             for subject, tests in self._conditions.items()
             if tests
         }
-        every = [*fields.values(), *(ranks for tests in conditions.values() for ranks, _ in tests)]
-        used = {column for ranks in every for rank in ranks for source in rank for column in source}
+        for source, values in self._exclusions.items():
+            conditions.setdefault(IS_CLICK, []).append((_ranks(source, columns), _pattern(values), False))
+        used = _columns_in(*fields.values(), *(test[0] for tests in conditions.values() for test in tests))
         return Layout(fields, conditions, [column for column in columns if column in used])
 
+    def _usual_ranks(self, field: str, columns: tuple[Column, ...]) -> Ranks:
+        named = [(column, normalised(column[0])) for column in columns if len(column) == 1]
+        if field == "timestamp":
+            named = [(column, name) for column, name in named if name in self.kind.own_time_names] or named
+        return [[(column,) for column, name in named if name in names] for names in self._usual[field]]
+
     def complaint(self, columns: tuple[Column, ...], *, timed: bool = False) -> str | None:
-        """Why a table with these columns holds no clicks. With `timed`, its records have their own time."""
+        """Why a table with these columns holds no events. With `timed`, its records have their own time."""
         located = self.locate(columns).fields
         found = f"(found: {listed(columns)})"
         for field, sources in self._asked.items():
             if not _ranks(sources, columns):
                 return f"no column matches --map {field}={sources} {found}"
-        for needed in [("ip", "device_id")] if timed else [("timestamp",), ("ip", "device_id")]:
+        for needed in [self.kind.identity] if timed else [("timestamp",), self.kind.identity]:
             if not any(field in located for field in needed):
                 column = self._suggestions(columns).get(needed[0], "COLUMN")
                 hint = self._preset_hint(columns) or _map_flag(needed[0], column)
@@ -124,7 +131,7 @@ class FieldMapping:
         return None
 
     def _preset_hint(self, columns: tuple[Column, ...]) -> str | None:
-        for name, preset in _presets().items() if not self._given else ():
+        for name, preset in _presets().items() if self.kind is CLICK and not self._given else ():
             telling = [preset["map"][field] for field in ("timestamp", "ip", "device_id", "publisher_id")]
             if all(_ranks(sources, columns) for sources in telling):
                 return f"--preset {name}"
@@ -133,13 +140,16 @@ class FieldMapping:
     def _suggestions(self, columns: tuple[Column, ...]) -> dict[str, str]:
         """For fields that were not found, a column that may hold each. The user decides."""
         layout = self.locate(columns)
+        # A placement may be all that names the publisher, so its column is still on offer.
+        spare = _columns_in(layout.fields.get("placement_id", []))
         suggested: dict[str, str] = {}
         for field in self._usual.keys() - layout.fields.keys():
-            for name in " ".join([*USUAL_NAMES[field], DOUBTFUL_NAMES[field]]).split():
+            for name in " ".join([*self.kind.usual_names[field], self.kind.doubtful_names[field]]).split():
                 for column in columns:
-                    if normalised(column[-1]) == normalised(name) and column not in layout.columns:
+                    free = column in spare or column not in layout.columns
+                    if free and normalised(column[-1]) == normalised(name):
                         suggested.setdefault(field, ".".join(column))
-        return {field: suggested[field] for field in USUAL_NAMES if field in suggested}
+        return {field: suggested[field] for field in self.kind.usual_names if field in suggested}
 
 
 def possible_sources(settings: InputSettings) -> dict[str, list[str]]:
@@ -167,8 +177,12 @@ def _presets() -> dict[str, Any]:
     return tomllib.loads(files(__package__).joinpath("presets.toml").read_text("utf-8"))
 
 
+def _columns_in(*every: Ranks) -> set[Column]:
+    return {column for ranks in every for rank in ranks for source in rank for column in source}
+
+
 def _map_flag(field: str, column: str) -> str:
-    return f"--map {field}={column if column.replace('.', '_').isidentifier() else repr(column)}"
+    return f"--map {field}={column if column.replace('.', '').replace('_', '').isalnum() else repr(column)}"
 
 
 def _split(sources: str, columns: tuple[Column, ...] = ()) -> list[list[str]]:

@@ -53,6 +53,25 @@ USUAL_NAMES = {
         "shown_at served_at",
     ),
     "cost": ("cost", "click_cost", "cpc cost_per_click click_price", "cost_usd cost_eur cost_gbp", "spend"),
+    "placement_id": (
+        "placement_id",
+        "sub_publisher_id",
+        "sub_publisher",
+        "sub_pub_id",
+        "sub_affiliate_id",
+        "sub_site_id",
+        "zone_id",
+        "ad_unit_id",
+        "site_placement",
+        "app_placement",
+        "placement",
+        "placement_name",
+        "sub_site",
+        "ad_unit",
+        "source_app_id",
+        "app_bundle",
+    ),
+    "conversion_time": (),  # a column from the future is read only when asked for
 }
 
 # Names that sometimes hold a field and often something else: `device` may be a model, `id` a customer.
@@ -68,6 +87,39 @@ DOUBTFUL_NAMES = {
     "referrer": "ref",
     "impression_time": "view_time viewed_at",
     "cost": "price bid amount payout revenue",
+    "placement_id": "zone sub_id aff_sub",
+    "conversion_time": "conversion_time converted_at install_time",
+}
+
+# A record with one of the first ranks' times may hold its click's time too, under a name of the last ranks.
+CONVERSION_TIME_NAMES = (
+    "conversion_time conversion_timestamp conversion_ts converted_at conversion_datetime conversion_time_ms",
+    "install_time install_timestamp install_ts installed_at",
+    "purchase_time purchased_at order_time postback_time",
+    "attributed_time",
+)
+CONVERSION_NAMES = {
+    "click_id": ("click_id", "click_uuid", "gclid google_click_id", "msclkid", "ttclid", "fbclid"),
+    "timestamp": (
+        *CONVERSION_TIME_NAMES,
+        *(rank for rank in USUAL_NAMES["timestamp"] if "click" not in rank),
+        "conversion_date",
+    ),
+    "value": (
+        "value",
+        "conversion_value",
+        "revenue",
+        "event_revenue",
+        "revenue_usd",
+        "order_value",
+        "sale_amount",
+        "amount",
+    ),
+}
+DOUBTFUL_CONVERSION_NAMES = {
+    "click_id": "transaction_id sub_id cid click event_id id",
+    "timestamp": DOUBTFUL_NAMES["timestamp"].replace("clicked", "converted"),
+    "value": "payout price total",
 }
 
 

@@ -1,26 +1,32 @@
-"""From a table of whatever was sent to the columns of a click. Every format and interface ends here."""
+"""From a table of whatever was sent to the columns of an event. Every format and interface ends here."""
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from detector.clicks.batch import FIELDS
 from detector.clicks.cells import Cells, leaves
 from detector.clicks.costs import read_costs
+from detector.clicks.kinds import CLICK, CONVERSION, EventKind
 from detector.clicks.mapping import IS_CLICK, FieldMapping, Source, spelt
-from detector.clicks.names import USUAL_NAMES
-from detector.clicks.text import Problems, as_text, nulls
+from detector.clicks.text import Problems, as_text, nulls, quoted
 from detector.clicks.times import TimeReader
 from detector.settings.input import InputSettings
 
 _MOST_SOURCES_SHOWN = 8
-_NO_VALUE = ("", "-", "null", "none", "nan", "nat", "na", "n/a", "\\n", "undefined")
-_ABSENT = {field: pl.Series(field, [None], dtype) for field, dtype in FIELDS.items()}
+_NO_VALUE = r"(?i)^(?:|-|null|none|nan|nat|n/?a|\\n|undefined)$"
+_NEVER = _NO_VALUE + r"|^(?:false|never|-1)$|^(?:0000-00-00|0001-01-01|1900-01-01|1970-01-01|2099-|9999-)"
+_NO_TIME = pl.Series([None], dtype=pl.Int64)
+_DAY_US = 86_400_000_000
+# No attribution window is this long, so a conversion further from its click is a stand-in for "never".
+_LONGEST_CONVERSION_DELAY_US = 731 * _DAY_US
+_YEAR_2099_US = 47_117 * _DAY_US
 
 
-class ClickReader:
-    def __init__(self, settings: InputSettings) -> None:
-        self.mapping = FieldMapping(settings)
+class EventReader:
+    def __init__(self, settings: InputSettings, kind: EventKind) -> None:
+        self.mapping = FieldMapping(settings, kind)
+        self._kind = kind
+        self._absent = {field: pl.Series(field, [None], dtype) for field, dtype in kind.fields.items()}
         self._times = TimeReader(settings)
         self._decimal_mark = settings.decimal_mark
         self._used: dict[str, dict[Source, None]] = {}
@@ -29,26 +35,32 @@ class ClickReader:
     def sources(self) -> dict[str, str]:
         """Where each field has been read from so far, as `--map` would say it."""
         return {
-            field: "|".join(map(spelt, self._used[field])) for field in USUAL_NAMES if field in self._used
+            field: "|".join(map(spelt, self._used[field]))
+            for field in self._kind.usual_names
+            if field in self._used
         }
 
     def read(
         self, table: pl.DataFrame, faults: Problems, record_times_ms: NDArray[np.int64] | None = None
     ) -> pl.DataFrame:
-        """The columns of `SCHEMA`, and `unread`, which says why a click lacks a field that it was sent with.
+        """The kind's fields, `rejection`, `skipped`, and `unread`: why an event lacks a field.
 
         `faults` are the rows that their format has already refused.
         """
         columns = dict(leaves(table))
         layout = self.mapping.locate(tuple(columns))
-        cells = Cells(columns, layout, table.height)
+        cells = Cells(columns, layout, table.height, self._kind)
         fields: dict[str, pl.Series] = {}
         unread: Problems = {}
         rejections: Problems = {}
         for field in layout.fields:
             picked = cells.field(field)
             unread |= picked.unread
-            rejections |= picked.conflicts
+            if field not in self._kind.dispensable:
+                rejections |= picked.conflicts
+            elif picked.conflicts:
+                unread |= picked.conflicts
+                picked.values = picked.values.clone().scatter(sorted(picked.conflicts), None)
             if picked.sources:
                 fields[field] = picked.values
                 if len(used := self._used.setdefault(field, {})) < _MOST_SOURCES_SHOWN:
@@ -61,12 +73,18 @@ class ClickReader:
             times, known, problems = self._times.read(fields["impression_time"], "impression_time")
             unread |= _without_blanks(problems, fields["impression_time"])
             fields["impression_time"] = _with_nulls(times, known)
-        if "cost" in fields:
-            costs, problems = read_costs(fields["cost"], self._decimal_mark)
-            unread |= _without_blanks(problems, fields["cost"])
-            fields["cost"] = costs
-        for row in _nameless(fields, table.height):
-            rejections.setdefault(row, "no ip or device_id" + (f": {unread[row]}" if row in unread else ""))
+        if "conversion_time" in fields:
+            fields["conversion_time"], problems = self._conversion_times(fields)
+            unread |= problems
+        if self._kind is CONVERSION:
+            rejections = _placeholder_times(fields["timestamp"]) | rejections
+        for field in fields.keys() & {"cost", "value"}:
+            amounts, problems = read_costs(fields[field], field, self._decimal_mark)
+            unread |= _without_blanks(problems, fields[field])
+            fields[field] = amounts
+        nameless = f"no {' or '.join(self._kind.identity)}"
+        for row in _nameless(fields, self._kind.identity, table.height):
+            rejections.setdefault(row, nameless + (f": {unread[row]}" if row in unread else ""))
 
         skipped = cells.failing(IS_CLICK).alias("skipped")
         if IS_CLICK in layout.conditions:
@@ -78,7 +96,7 @@ class ClickReader:
         unread = {row: cause for row, cause in unread.items() if row not in rejections}
         result = [
             fields[field].alias(field) if field in fields else absent.new_from_index(0, table.height)
-            for field, absent in _ABSENT.items()
+            for field, absent in self._absent.items()
         ]
         result += [
             _column("rejection", rejections, table.height),
@@ -102,31 +120,51 @@ class ClickReader:
             times, known = np.where(stands_in, record_times_ms * 1000, times), known | stands_in
         return times, known, dict.fromkeys(np.flatnonzero(~known).tolist(), "no timestamp") | problems
 
+    def _conversion_times(self, fields: dict[str, pl.Series]) -> tuple[pl.Series, Problems]:
+        sent = fields["conversion_time"]
+        times, known, problems = self._times.read(sent, "conversion_time")
+        delays = times - fields["timestamp"].fill_null(0).to_numpy()
+        known &= (times > 0) & (abs(delays) <= _LONGEST_CONVERSION_DELAY_US)
+        if sent.dtype == pl.Datetime:  # only one beyond the calendar's ends can be unreadable
+            problems = {}
+        return _with_nulls(times, known), _without_blanks(problems, sent, _NEVER)
 
-def _nameless(fields: dict[str, pl.Series], count: int) -> list[int]:
+
+class ClickReader(EventReader):
+    """Its frames have the columns of `SCHEMA`."""
+
+    def __init__(self, settings: InputSettings) -> None:
+        super().__init__(settings, CLICK)
+
+
+def _placeholder_times(times: pl.Series) -> Problems:
+    rows = ((times <= 0) | (times >= _YEAR_2099_US)).arg_true()
+    shown = times.gather(rows).cast(pl.Datetime("us")).dt.date().cast(pl.String)
+    return {row: f"timestamp is a placeholder: {quoted(day)}" for row, day in zip(rows, shown, strict=True)}
+
+
+def _nameless(fields: dict[str, pl.Series], identity: tuple[str, ...], count: int) -> list[int]:
     missing = np.ones(count, np.bool_)
-    for field in fields.keys() & {"ip", "device_id"}:
+    for field in fields.keys() & identity:
         if not fields[field].null_count():
             return []
         missing &= fields[field].is_null().to_numpy()
     return np.flatnonzero(missing).tolist()
 
 
-def _without_blanks(problems: Problems, column: pl.Series) -> Problems:
+def _without_blanks(problems: Problems, column: pl.Series, blanks: str = _NO_VALUE) -> Problems:
     """An export's way of saying that there is no value is no problem."""
     if not problems:
         return problems
-    values = as_text(column.gather(list(problems))).fill_null("").str.to_lowercase()
+    blank = as_text(column.gather(list(problems))).fill_null("").str.contains(blanks)
     return {
-        row: cause
-        for (row, cause), value in zip(problems.items(), values, strict=True)
-        if value not in _NO_VALUE
+        row: cause for (row, cause), is_blank in zip(problems.items(), blank, strict=True) if not is_blank
     }
 
 
 def _with_nulls(values: NDArray[np.int64], known: NDArray[np.bool_]) -> pl.Series:
     column = pl.Series(values)
-    return column if known.all() else column.zip_with(pl.Series(known), _ABSENT["timestamp"])
+    return column if known.all() else column.zip_with(pl.Series(known), _NO_TIME)
 
 
 def _column(name: str, problems: Problems, count: int) -> pl.Series:

@@ -1,5 +1,7 @@
 """Columns of any type as tidy text: trimmed, and null where empty."""
 
+from uuid import UUID
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -17,6 +19,7 @@ MAX_TEXT_CHARACTERS = 4096
 EMPTY, PADDED, LONG, POINT_ZERO, ROUNDED, BOOLEAN = 1, 2, 4, 8, 16, 32
 
 _PADDING = "".join(map(chr, [*range(33), 0x85, 0xA0, *range(0x2000, 0x200C), 0x202F, 0x3000, 0xFEFF]))
+_UUID_BYTES = 16
 _NULL = pl.Series([None], dtype=pl.String)
 
 
@@ -40,13 +43,20 @@ def as_text(column: pl.Series) -> pl.Series:
         return column
     if dtype.is_float():
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    if dtype == pl.Binary:  # older Parquet writers store text so; others, the 16 bytes of a UUID
-        return pl.Series(
-            [value and value.decode(errors="backslashreplace") for value in column], dtype=pl.String
-        )
+    if dtype == pl.Binary:
+        return pl.Series([_from_bytes(value) if value else None for value in column], dtype=pl.String)
+    if dtype == pl.Decimal:
+        return column.cast(pl.String).str.replace(r"\.0+$", "")
     if dtype.is_nested() or dtype in (pl.Object, pl.Duration):
         return nulls(len(column))
     return column.cast(pl.String)
+
+
+def _from_bytes(value: bytes) -> str:
+    """Older Parquet writers store text as bytes; others, a UUID, which other files spell out."""
+    if len(value) == _UUID_BYTES and not value.decode(errors="surrogateescape").isprintable():
+        return str(UUID(bytes=value))
+    return value.decode(errors="backslashreplace")
 
 
 def tidied(columns: list[pl.Series]) -> list[tuple[pl.Series, NDArray[np.uint8] | None]]:

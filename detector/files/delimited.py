@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -19,6 +20,8 @@ from detector.files.lines import TextFile
 from detector.files.records import Records
 
 _MOST_TITLE_LINES = 50
+_DELIMITERS = "\t;|,"  # the rarer in text first, to settle a tie
+_STATED_DELIMITER = re.compile(r'"?sep=([ -~\t])"?')
 _NOT_UTF_8 = "bytes that are not UTF-8 are spelt out from here on. If they are text, set input.encoding."
 
 
@@ -35,7 +38,7 @@ def find_header(lines: list[str], mapping: FieldMapping, delimiter: str | None) 
     """The line that names most fields, so that titles and export details above it are passed over."""
     headers = []
     for number, line in enumerate(lines[:_MOST_TITLE_LINES], 1):
-        if stated := re.fullmatch(r'"?sep=([ -~\t])"?', line):
+        if stated := _STATED_DELIMITER.fullmatch(line):
             delimiter = delimiter or stated[1]
         elif line.strip():
             headers.append(_header(number, line, delimiter or _sniffed(line)))
@@ -46,6 +49,23 @@ def find_header(lines: list[str], mapping: FieldMapping, delimiter: str | None) 
         return len(mapping.locate(tuple((name,) for name in header.names)).fields), min(header.needed, 3)
 
     return max(headers, key=merit, default=_header(1, "", ","))
+
+
+def numbered_columns(lines: list[str], delimiter: str | None) -> Header:
+    """For a file without a header: as many columns as most of its first rows have, named 1, 2 and so on."""
+    stated = _STATED_DELIMITER.fullmatch(lines[0]) if lines else None
+    rows = [line[: csv.field_size_limit()] for line in lines[bool(stated) :] if line.strip()] or [""]
+
+    def usual_width(delimiter: str) -> tuple[int, int]:
+        return Counter(len(_cells(row, delimiter)) for row in rows).most_common(1)[0]
+
+    def rows_split_alike(delimiter: str) -> int:
+        width, count = usual_width(delimiter)
+        return count if width > 1 else 0
+
+    delimiter = delimiter or (stated[1] if stated else max(_DELIMITERS, key=rows_split_alike))
+    width = max(1, usual_width(delimiter)[0])
+    return Header(int(bool(stated)), delimiter, [str(number + 1) for number in range(width)], width)
 
 
 def _sniffed(line: str) -> str:
@@ -142,5 +162,6 @@ def _regular_cells(row: bytes, state: int, header: Header, limit: int) -> list[s
     cells = _cells(row.decode().rstrip("\r\n").replace("\r", " "), header.delimiter)
     width = len(header.names)
     if len(cells) < header.needed or any(cell.strip() for cell in cells[width:]):
-        raise ValueError(f"wrong number of values: {len(cells)} where the header has {header.needed}")
+        model = "the header has" if header.line else "other rows have"
+        raise ValueError(f"wrong number of values: {len(cells)} where {model} {header.needed}")
     return cells[:width]

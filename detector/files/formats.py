@@ -9,7 +9,7 @@ from detector.clicks.json_records import JsonRecords
 from detector.clicks.mapping import Column, FieldMapping
 from detector.errors import UsageError
 from detector.files.access_log import is_log_line, read_access_log
-from detector.files.delimited import find_header, read_delimited
+from detector.files.delimited import find_header, numbered_columns, read_delimited
 from detector.files.json_files import read_json_array, read_json_lines
 from detector.files.lines import HEAD_BYTES, TextFile, guess_encoding
 from detector.files.opening import InputFile
@@ -65,15 +65,19 @@ def find_format(
             text = TextFile(file, head, "utf-8")
 
     if name == "csv":
-        header = find_header(text.first_lines, mapping, settings.delimiter)
-        if any(line.strip() for line in text.first_lines[: header.line - 1]):
+        if settings.header:
+            header = find_header(text.first_lines, mapping, settings.delimiter)
+        else:
+            header = numbered_columns(text.first_lines, settings.delimiter)
+        if settings.header and any(line.strip() for line in text.first_lines[: header.line - 1]):
             notes.append(f"{file.name}: the lines above the header, on line {header.line}, were passed over.")
         columns = tuple((column,) for column in header.names)
         return Format(name, partial(read_delimited, text, header, limit, notes), columns, notes)
     if name == "access-log":
         return Format(name, partial(read_access_log, text, [*keep, *mapping.names], limit))
     read = read_json_lines if name == "jsonl" else read_json_array
-    return Format(name, partial(read, text, JsonRecords(mapping, limit, keep), limit))
+    flat_too = (*keep, *(name.replace(".", "_") for name in keep))  # a.b may be one key, as it may for --map
+    return Format(name, partial(read, text, JsonRecords(mapping, limit, flat_too), limit))
 
 
 def _text_format(lines: list[str]) -> str:

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from detector.clicks.kinds import CLICK, EventKind
 from detector.errors import UsageError
 
 _SECOND_US = 1_000_000
@@ -14,15 +15,15 @@ _ENOUGH_REJECTED = 10_000
 class Remarks:
     """Watches one pass over the files."""
 
-    def __init__(self, *, time_format_given: bool) -> None:
-        self._time_format_given = time_format_given
-        self._records = self._rejected = self._clicks = 0
+    def __init__(self, kind: EventKind, *, time_format_given: bool) -> None:
+        self._kind, self._time_format_given = kind, time_format_given
+        self._records = self._rejected = self._events = 0
         self._first_rejection = ""
         self._unread: dict[str, tuple[int, str]] = {}
         self._whole_minutes = True
         self._earliest = self._latest = 0
 
-    def watch(self, frame: pl.DataFrame, click_times: NDArray[np.int64]) -> None:
+    def watch(self, frame: pl.DataFrame) -> None:
         rejected = frame.height - frame["rejection"].null_count()
         if rejected and not self._first_rejection:
             self._first_rejection = first_problem(frame, "rejection")
@@ -33,30 +34,32 @@ class Remarks:
             for (name,), rows in frame.drop_nulls("unread").group_by(cause, maintain_order=True):
                 count, example = self._unread.get(name, (0, first_problem(rows, "unread")))
                 self._unread[name] = count + rows.height, example
-        if len(click_times):
-            if not self._clicks:
-                self._earliest, self._latest = int(click_times.min()), int(click_times.max())
-                self._refuse_serial_dates(frame["file"][0], click_times)
-            self._clicks += len(click_times)
-            self._latest = max(self._latest, int(click_times.max()))
-            self._whole_minutes = self._whole_minutes and not (click_times % (60 * _SECOND_US)).any()
+        if len(times := readable_times(frame)):
+            if not self._events:
+                self._earliest, self._latest = int(times.min()), int(times.max())
+                self._refuse_serial_dates(frame["file"][0], times)
+            self._events += len(times)
+            self._latest = max(self._latest, int(times.max()))
+            self._whole_minutes = self._whole_minutes and not (times % (60 * _SECOND_US)).any()
 
     @property
     def hopeless(self) -> bool:
         return self._rejected == self._records >= _ENOUGH_REJECTED
 
-    def insist_on_clicks(self) -> None:
+    def insist_on_events(self) -> None:
         if self._records and self._rejected == self._records:
-            raise UsageError(f"{self._first_rejection} (none of {self._records:,} records read is a click)")
+            none = f"none of {self._records:,} records read is a {self._kind.noun}"
+            raise UsageError(f"{self._first_rejection} ({none})")
 
     def notes(self) -> list[str]:
         notes = [
-            f"{count:,} {'click was' if count == 1 else 'clicks were'} read without a field. First: {example}"
+            f"{count:,} {self._kind.noun}{' was' if count == 1 else 's were'} read without a field. "
+            f"First: {example}"
             for count, example in self._unread.values()
         ]
-        if self._clicks >= 20 and self._whole_minutes:
+        if self._kind is CLICK and self._events >= 20 and self._whole_minutes:
             notes.append("Times have no seconds, so clicks within one minute look simultaneous.")
-        if self._clicks and self._latest < _YEAR_2000_US and not self._time_format_given:
+        if self._events and self._latest < _YEAR_2000_US and not self._time_format_given:
             notes.append("All times were read as before the year 2000. If wrong, set input.time_format.")
         return notes
 
@@ -68,6 +71,13 @@ class Remarks:
                 f"{file}: times such as {times[0] / _SECOND_US} could count days, as a spreadsheet does, or "
                 "seconds. Set input.time_format to spreadsheet or seconds"
             )
+
+
+def readable_times(frame: pl.DataFrame) -> NDArray[np.int64]:
+    times = frame["timestamp"]
+    if frame["rejection"].null_count() < frame.height or frame["skipped"].any():
+        times = times.filter(frame["rejection"].is_null() & ~frame["skipped"])
+    return times.to_numpy()
 
 
 def first_problem(frame: pl.DataFrame, column: str) -> str:

@@ -1,12 +1,13 @@
 """What `detector check` shows: how a sample of records was read, and what detection will lack."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import polars as pl
 from rich.console import Console
 from rich.text import Text
 
-from detector.clicks.batch import IS_READABLE, TIME_FIELDS
+from detector.clicks.batch import IS_READABLE, REVIEW_FIELDS
 from detector.clicks.names import USUAL_NAMES
 from detector.engine.catalogue import REASONS
 from detector.errors import UsageError
@@ -43,10 +44,11 @@ def print_checkup(console: Console, sample: Sample) -> None:
     if clicks.height:
         times = clicks["timestamp"].to_numpy()
         console.print(period(int(times.min()), int(times.max())))
-        _print_fields(console, clicks, sample.sources)
+        shown = [field for field in USUAL_NAMES if field not in REVIEW_FIELDS or field in sample.sources]
+        print_fields(console, clicks, shown, sample.sources)
         _print_signals(console, {field for field in USUAL_NAMES if clicks[field].count()})
-    _print_causes(console, frame, "rejection", "Rejected")
-    _print_causes(console, frame, "unread", "Scored without a field that could not be read")
+    print_causes(console, frame, "rejection", "Rejected")
+    print_causes(console, frame, "unread", "Scored without a field that could not be read")
     for note in sample.notes:
         console.print(f"\n{escaped(note)}", soft_wrap=True)
     console.print()
@@ -55,15 +57,17 @@ def print_checkup(console: Console, sample: Sample) -> None:
         raise UsageError(f"{name}: none of the sampled records is a click; {mend}")
 
 
-def _print_fields(console: Console, clicks: pl.DataFrame, sources: dict[str, str]) -> None:
+def print_fields(
+    console: Console, events: pl.DataFrame, fields: Iterable[str], sources: dict[str, str]
+) -> None:
     table = plain_table("field", "read from", ">present", ">distinct", "example")
-    for field in USUAL_NAMES:
-        values = clicks[field].drop_nulls()
+    for field in fields:
+        values = events[field].drop_nulls()
         if values.is_empty():
             table.add_row(field, Text(short(sources.get(field, "not found"))), style="dim")
             continue
-        example = iso_time(values[0]) if field in TIME_FIELDS else str(values[0])
-        counts = percent(len(values), clicks.height), f"{values.n_unique():,}"
+        example = iso_time(values[0]) if values.dtype == pl.Int64 else str(values[0])
+        counts = percent(len(values), events.height), f"{values.n_unique():,}"
         table.add_row(field, Text(short(sources[field], 120)), *counts, Text(short(example, 48)))
     console.print("", table, sep="")
 
@@ -86,7 +90,7 @@ def _print_signals(console: Console, present: set[str]) -> None:
         console.print("Without device_id, an address with its user agent stands in, as weaker evidence.")
 
 
-def _print_causes(console: Console, frame: pl.DataFrame, column: str, title: str) -> None:
+def print_causes(console: Console, frame: pl.DataFrame, column: str, title: str) -> None:
     problems = frame.drop_nulls(column)
     if problems.is_empty():
         return

@@ -1,12 +1,12 @@
-"""Settings for reading clicks."""
+"""Settings for reading clicks and conversions."""
 
 import codecs
 import re
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, SecretStr, field_validator
+from pydantic import Field, SecretStr, ValidationError, field_validator
 
 from detector.settings.section import Section
 
@@ -22,6 +22,12 @@ FieldName = Literal[
     "referrer",
     "impression_time",
     "cost",
+    "placement_id",
+    "conversion_time",
+]
+ConversionFieldName = Literal["click_id", "timestamp", "value"]
+ReadingSetting = Literal[
+    "format", "delimiter", "header", "encoding", "time_format", "time_zone", "date_order", "decimal_mark"
 ]
 NUMERIC_TIME_FORMATS = ("seconds", "milliseconds", "microseconds", "nanoseconds", "spreadsheet")
 
@@ -52,6 +58,16 @@ class InputSettings(Section):
     """The encoding of text files, where it is not UTF-8, UTF-16 or Windows-1252."""
     delimiter: Literal[",", ";", "\t", "|", ":", " ", "^", "~", "\x01"] | None = None
     """The delimiter of CSV files, where the header should not decide."""
+    header: bool = True
+    """Whether CSV files start with their columns' names. If not, the columns are named 1, 2 and so on."""
+    conversion_map: dict[ConversionFieldName, str] = Field(default_factory=dict)
+    """As `map`, for a conversion's click_id, timestamp and value. `map` and `preset` are for clicks only."""
+    conversion_filter: dict[str, list[str]] = Field(default_factory=dict)
+    """As `filter`, for conversions: { status = ["approved"] }."""
+    conversion_settings: dict[ReadingSetting, str | bool] = Field(default_factory=dict)
+    """How conversions are written, as in { time_zone = "Asia/Tokyo" }. Their encoding, time_format,
+    time_zone, date_order and decimal_mark are the clicks' unless given here; format, delimiter and header
+    are not."""
     max_record_bytes: int = Field(default=2**20, ge=1024, le=2**26)
     """A larger record is rejected unread."""
     registry_url: SecretStr | None = None
@@ -69,7 +85,32 @@ class InputSettings(Section):
     registry_key_file: Path | None = None
     """Its key, if the certificate file does not hold it."""
 
-    @field_validator("filter", mode="before")
+    def for_conversions(self) -> Self:
+        """The settings by which conversions are read, with their mapping in `map`."""
+        afresh = {"preset": None, "format": None, "delimiter": None, "header": True}
+        own = self.model_validate(self.conversion_settings).model_dump(exclude_unset=True)
+        mapped = {"map": self.conversion_map, "filter": self.conversion_filter}
+        return self.model_copy(update=afresh | own | mapped)
+
+    @field_validator("conversion_settings")
+    @classmethod
+    def _check_conversion_settings(cls, given: dict[str, Any]) -> dict[str, Any]:
+        try:
+            cls.model_validate(given)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise ValueError(f"{problem['loc'][0]}: {problem['msg'].removeprefix('Value error, ')}") from None
+        return given
+
+    @field_validator("map", "conversion_map", mode="before")
+    @classmethod
+    def _name_numbered_columns(cls, given: Any) -> Any:
+        """TOML and JSON give `timestamp = 2` as a number."""
+        if not isinstance(given, dict):
+            return given
+        return {field: str(source) if type(source) is int else source for field, source in given.items()}
+
+    @field_validator("filter", "conversion_filter", mode="before")
     @classmethod
     def _flatten_filter(cls, given: Any) -> Any:
         """`--set input.filter.context.type=a,b` arrives as nested tables that end in one string."""

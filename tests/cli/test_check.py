@@ -52,3 +52,26 @@ def test_a_topic_is_sampled_without_a_group(broker):
     assert right.exit_code == 0
     assert "9 clicks, 1 rejected" in right.output
     assert "the Kafka record's own time" in right.output
+
+
+def test_conversions_are_joined_and_counted(tmp_path):
+    (tmp_path / "clicks.csv").write_text(
+        "ts,ip,click_id\n" + "".join(f"1798891200,a,{n}\n" for n in range(8))
+    )
+    rows = "1,1798891300\n1,1798891400\n2,1798891100\n77,1798891300\n78,1798891300\n79,1798891300\n3,\n"
+    (tmp_path / "won.csv").write_text("Click ID,Install Time\n" + rows)
+    result = check(tmp_path / "clicks.csv", "--conversions", tmp_path / "won.csv")
+    assert result.exit_code == 0
+    assert "6 conversions, 1 rejected" in result.output
+    assert re.search(r"timestamp +Install Time", result.output)
+    assert re.search(
+        r"joined +2 +33.3% +25.0% of 8 clicks.*\n +duplicates +1 .*\n +orphans +3 ", result.output
+    )
+    assert "1 of those joined are dated before their click" in result.output
+
+
+def test_conversions_that_all_miss_fail_with_both_spellings(tmp_path):
+    (tmp_path / "clicks.csv").write_text("ts,ip,click_id\n1798891200,a,k1\n")
+    (tmp_path / "won.csv").write_text("click_id,ts\nK-1,1798891300\n")
+    result = check(tmp_path / "clicks.csv", "--conversions", tmp_path / "won.csv")
+    assert "like 'K-1' and the clicks' like 'k1'" in str(result.exception)

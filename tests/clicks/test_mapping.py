@@ -115,7 +115,7 @@ APPSFLYER = {"IP": "a", "Advertising ID": "d", "User Agent": "u", "Media Source"
         (
             "snowplow",
             SNOWPLOW,
-            {"click_id": "k", "publisher_id": "news.example"},
+            {"click_id": "k", "publisher_id": "news.example", "placement_id": "7"},
             {"event_name": "page_view"},
         ),
         ("segment", SEGMENT, {"click_id": "k", "publisher_id": "news.example"}, {"event": "Signed Up"}),
@@ -164,3 +164,42 @@ def test_possible_sources_lists_every_part():
     sources = possible_sources(InputSettings(map={"device_id": "ip+context.os|uid"}))
     assert sources["device_id"] == ["ip", "context.os", "uid"]
     assert "ipaddress" in sources["ip"]
+
+
+def test_a_placement_has_usual_names_and_never_costs_the_click():
+    sent = [
+        {"Sub Publisher": "s"},
+        {"zone_id": 4},
+        {"zone_id": 4, "placement_id": "p"},
+        {"zone_id": 4, "zoneId": 5},
+    ]
+    frame = decode([CLICK | extra for extra in sent]).frame
+    assert frame["placement_id"].to_list() == ["s", "4", "p", None]
+    assert frame["rejection"].count() == 0
+    columns = (("ts",), ("ip",), ("zone_id",))
+    assert FieldMapping(InputSettings()).advice(columns).endswith("--map publisher_id=zone_id")
+
+
+def test_an_appsflyer_install_is_a_click_only_if_a_click_won_it():
+    install = APPSFLYER | {"Event Name": "install", "Sub Site ID": "s"}
+    install |= dict.fromkeys(["Event Time", "Install Time"], "2027-01-02 12:00:09")
+    touches = [("click", "2027-01-02 12:00:00"), ("", ""), ("click", "")]
+    events = [install | {"Attributed Touch Type": kind, "Attributed Touch Time": at} for kind, at in touches]
+    frame = decode([*events, install], preset="appsflyer").frame
+    assert frame["skipped"].to_list() == [False, True, True, True]
+    assert frame.select("timestamp", "conversion_time", "placement_id").row(0) == (
+        NOON,
+        NOON + 9 * 10**6,
+        "s",
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "first", "second"),
+    [({"preset": "appsflyer"}, "Advertising ID", "IDFV"), ({}, "idfa", "user_id")],
+)
+def test_an_id_of_zeros_does_not_outrank_a_real_one(settings, first, second):
+    zeros = "00000000-0000-0000-0000-000000000000"
+    click = {"event_name": "click", "event_time": NOON, "ip": "a"}
+    clicks = [click | {first: one, second: other} for one, other in ((zeros, "v"), ("d", "v"), (zeros, ""))]
+    assert decode(clicks, **settings).frame["device_id"].to_list() == ["v", "d", zeros]
