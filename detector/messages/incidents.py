@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Iterable
 
 import msgspec
+import numpy as np
 
-from detector.engine.verdicts import Incident
+from detector.clicks.batch import ClickBatch
+from detector.engine.verdicts import Incident, Verdicts
 from detector.messages.privacy import DROPPED, Privacy
 from detector.messages.wire import SCHEMA, Message, clipped, encode, iso_times
 from detector.settings import Settings
@@ -30,23 +32,51 @@ class Case(msgspec.Struct, tag_field="type", tag="incident", gc=False):
 class IncidentWriter:
     """Turns incidents into messages, with the fields that the settings name dropped or hashed."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, aliases: dict[str, str] | None = None) -> None:
+        """`aliases` must last as long as the incidents do, since each is known by its culprit as shown."""
         self._privacy = Privacy(settings)
+        self._aliases = {} if aliases is None else aliases
 
-    def write(self, incidents: Iterable[Incident]) -> list[Message]:
-        return [(case.incident_id.encode(), encode(case)) for case in map(self.describe, incidents)]
+    def cases(self, batch: ClickBatch, verdicts: Verdicts) -> list[Case]:
+        """A batch's incidents. Call it for every batch, published or not."""
+        opening = self._aliases_at_opening(batch, verdicts) if self._privacy.hides_anything else {}
+        cases = []
+        for incident in verdicts.incidents:
+            if incident.status == "opened" and incident.culprit in opening:
+                self._aliases[incident.culprit] = opening[incident.culprit]
+            cases.append(self.describe(incident))
+        return cases
+
+    def _aliases_at_opening(self, batch: ClickBatch, verdicts: Verdicts) -> dict[str, str]:
+        """A culprit's name may spell a hidden value of its clicks, as a device id may an e-mail address."""
+        culprits = [incident.culprit for incident in verdicts.incidents if incident.status == "opened"]
+        if not culprits:
+            return {}
+        flags = verdicts.flags
+        first = dict(zip(flags.culprits[::-1], flags.rows[::-1].tolist(), strict=True))
+        culprits = [culprit for culprit in culprits if culprit in first]
+        rows = np.array([first[culprit] for culprit in culprits], np.int64)
+        shown = self._privacy.entities(culprits, batch.frame[rows], batch.events(rows))
+        pairs = zip(culprits, shown, strict=True)
+        return {culprit: alias for culprit, alias in pairs if alias != self._privacy.entity(culprit)}
 
     def describe(self, incident: Incident) -> Case:
-        culprit = clipped(self._privacy.entity(incident.culprit))
+        shown = self._privacy.entity(incident.culprit)
+        alias = (self._aliases.pop if incident.status == "closed" else self._aliases.get)(
+            incident.culprit, shown
+        )
+        # An alias may be older than a setting that hides the whole name.
+        shown = alias if shown == incident.culprit else shown
+        culprit = clipped(shown)
         start, end = iso_times([incident.start_us, incident.end_us])
         key = f"{culprit}|{start}"
-        if culprit.endswith(DROPPED):
+        if DROPPED in shown:
             # Culprits without names would overwrite each other.
             key += f"|{incident.serial}"
         publishers: Counter[str] = Counter()
         for publisher, clicks in incident.publishers.items():
-            if shown := self._privacy.value("publisher_id", publisher):
-                publishers[clipped(shown)] += clicks
+            if name := self._privacy.value("publisher_id", publisher):
+                publishers[clipped(name)] += clicks
         return Case(
             schema=SCHEMA,
             incident_id=key,
@@ -60,3 +90,7 @@ class IncidentWriter:
             text=incident.text,
             publishers=dict(publishers.most_common()),
         )
+
+
+def incident_messages(cases: Iterable[Case]) -> list[Message]:
+    return [(case.incident_id.encode(), encode(case)) for case in cases]

@@ -4,7 +4,8 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
-from detector.messages.privacy import Privacy
+from detector.messages.privacy import DROPPED, Privacy
+from detector.messages.wire import clipped
 from detector.monitoring.catalogue import RECENT_MINUTES
 from detector.settings import Settings
 
@@ -18,17 +19,15 @@ class TopPublishers:
     def __init__(self, settings: Settings, clock: Callable[[], float]) -> None:
         self._privacy = Privacy(settings)
         self._clock = clock
-        self._minutes: dict[int, dict[str, tuple[int, float]]] = {}
+        self._minutes: dict[int, dict[str | None, tuple[int, float]]] = {}
 
     def add(self, flagged: Iterable[tuple[str | None, float]]) -> None:
         """Take the publisher and cost of each flagged click."""
         minute = self._expire()
         tally = self._minutes.setdefault(minute, {})
         for publisher, cost in flagged:
-            shown = self._privacy.value("publisher_id", publisher)
-            label = "(none)" if shown is None else shown[:LABEL_LENGTH]
-            clicks, total = tally.get(label, (0, 0.0))
-            tally[label] = (clicks + 1, total + cost)
+            clicks, total = tally.get(publisher, (0, 0.0))
+            tally[publisher] = (clicks + 1, total + cost)
         if len(tally) > 2 * KEPT_PER_MINUTE:
             kept = heapq.nlargest(KEPT_PER_MINUTE, tally.items(), key=lambda item: item[1])
             tally.clear()
@@ -41,9 +40,15 @@ class TopPublishers:
         costs: defaultdict[str, float] = defaultdict(float)
         for tally in self._minutes.values():
             for publisher, (flagged, cost) in tally.items():
-                clicks[publisher] += flagged
-                costs[publisher] += cost
+                label = self._label(publisher)
+                clicks[label] += flagged
+                costs[label] += cost
         return [(publisher, flagged, costs[publisher]) for publisher, flagged in clicks.most_common(count)]
+
+    def _label(self, publisher: str | None) -> str:
+        if publisher is None:
+            return "(none)"
+        return clipped(self._privacy.value("publisher_id", publisher) or DROPPED, LABEL_LENGTH)
 
     def _expire(self) -> int:
         now = int(self._clock() // 60)

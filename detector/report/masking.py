@@ -5,10 +5,14 @@ from collections import defaultdict
 from ipaddress import IPv4Network, ip_network
 
 from detector.messages.flags import Flag
-from detector.messages.privacy import TELLING_LENGTH
+from detector.messages.spellings import Secrets
 
 _PERSONAL = ("device", "address", "subnet")
-_ANY_ADDRESS = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}|[0-9a-f]{0,4}(?::[0-9a-f]{0,4}){2,7}", re.IGNORECASE)
+_OCTET = r"(?:25[0-5]|2[0-4][0-9]|[01]?[0-9]?[0-9])"
+_ANY_IPV4 = re.compile(
+    rf"{_OCTET}(?:\.{_OCTET}){{3}}|(?<![0-9]){_OCTET}([-_]|%(?:25)?2[eE]){_OCTET}\1{_OCTET}\1{_OCTET}(?![0-9])"
+)
+_MAYBE_IPV6 = re.compile(r"[0-9a-f]{0,4}(?::[0-9a-f]{0,4}){2,7}", re.IGNORECASE)
 _MASK = "***"
 
 
@@ -29,7 +33,12 @@ class PublisherMask(Mask):
         entities = (reason.entity.partition(":") for flag in flags for reason in flag.reasons)
         known = {name for kind, _, name in entities if kind in _PERSONAL}
         known |= {name for flag in flags for name in (flag.ip, flag.device_id) if name}
-        self._telling = sorted((name for name in known if len(name) >= TELLING_LENGTH), key=len, reverse=True)
+        self._known = Secrets((name, _MASK) for name in known)
+        # However short a device or an address, it is looked for in the ids of its own clicks.
+        self._senders: dict[str | None, set[str]] = defaultdict(set)
+        for flag in flags:
+            for text in (flag.click_id, flag.campaign_id):
+                self._senders[text].update(filter(None, (flag.device_id, flag.ip)))
 
     def name(self, kind: str, name: str) -> str:
         """
@@ -45,11 +54,9 @@ class PublisherMask(Mask):
 
     def text(self, text: str, flag: Flag | None = None) -> str:
         """Other text, such as a click id, may have been put together from an address or a device."""
-        for name in self._telling:
-            text = text.replace(name, _MASK)
-        for name in filter(None, (flag.device_id, flag.ip) if flag else ()):
-            text = re.sub(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", _MASK, text)
-        return _ANY_ADDRESS.sub(lambda found: _MASK if _network_hint(found[0]) else found[0], text)
+        own = Secrets(((name, _MASK) for name in self._senders.get(text, ())), however_short=True)
+        text = _ANY_IPV4.sub(_MASK, own.without(self._known.without(text)))
+        return _MAYBE_IPV6.sub(lambda found: _MASK if _network_hint(found[0]) else found[0], text)
 
 
 def _network_hint(name: str) -> str:

@@ -10,6 +10,7 @@ from detector.engine.scores import scores_frame
 from detector.engine.verdicts import Incident, Verdicts
 from detector.messages.flags import FlagWriter
 from detector.messages.incidents import Case, IncidentWriter
+from detector.messages.privacy import Privacy
 from detector.messages.wire import encode_lines
 from detector.report.findings import Findings
 from detector.report.scores_file import ScoresFile
@@ -29,7 +30,7 @@ class Recorder:
     ) -> None:
         self._flag_writer, self._incident_writer = FlagWriter(settings), IncidentWriter(settings)
         self._findings, self._flags, self._scores = findings, flags, scores
-        self._rejected = rejected
+        self._rejected, self._privacy = rejected, Privacy(settings)
         if rejected:
             rejected.write(b"row,file,line,cause\n")
 
@@ -40,12 +41,16 @@ class Recorder:
             sources = frame.select("file", "line", "row")[verdicts.flags.rows].to_dicts()
             flags = self._flag_writer.complete(batch, verdicts, sources)
             self._flags.write(encode_lines(flags))
+        elif self._privacy.hides_anything:
+            # Only the event tells which of its values the ids must not spell.
+            flags = self._flag_writer.complete(batch, verdicts, [{}] * len(verdicts.flags.rows))
         else:
             flags = self._flag_writer.describe(frame, verdicts)
         if self._scores:
             self._scores.add(scores_frame(frame, verdicts, frame["row"]))
-        cases = self.add_incidents(verdicts.incidents)
+        cases = self._incident_writer.cases(batch, verdicts)
         for findings in self._findings:
+            findings.casebook.add_cases(cases)
             findings.add_clicks(frame, verdicts)
             findings.add_flags(flags)
         if frame["rejection"].count():
@@ -53,6 +58,9 @@ class Recorder:
         return cases
 
     def _add_rejections(self, records: pl.DataFrame) -> None:
+        if self._privacy.hides_anything:
+            causes = pl.Series(map(self._privacy.cause, records["rejection"]), dtype=pl.String)
+            records = records.with_columns(rejection=causes)
         if self._rejected:
             self._rejected.write(records.write_csv(include_header=False).encode())
         places = records.select(pl.format("{}, line {}", "file", "line")).to_series()

@@ -14,7 +14,7 @@ from detector.kafka.topics import MissingTopic
 from detector.messages.flags import Flag
 from detector.messages.incidents import Case
 from detector.messages.totals import Totals
-from detector.messages.wire import HOUR_US, SCHEMA, iso_time
+from detector.messages.wire import SCHEMA, iso_time
 from detector.report.findings import Findings
 from detector.report.page import Origin
 from detector.report.wording import counted, moment

@@ -11,7 +11,8 @@ from detector.engine.core import Engine
 from detector.engine.verdicts import Status, Verdict, Verdicts
 from detector.kafka.merge import Merged
 from detector.messages.flags import FlagWriter
-from detector.messages.incidents import IncidentWriter
+from detector.messages.incidents import IncidentWriter, incident_messages
+from detector.messages.privacy import Privacy
 from detector.messages.wire import Message
 from detector.monitoring.metrics import Metrics
 from detector.service.feed import Step
@@ -58,6 +59,7 @@ class Judge:
         self._engine, self._lists, self._snapshots, self._metrics = engine, lists, snapshots, metrics
         self._topic, self._message_bytes = settings.kafka.input_topic, message_bytes
         self._flags, self._incidents = FlagWriter(settings), IncidentWriter(settings)
+        self._privacy = Privacy(settings)
 
     def outcomes(self, steps: Iterable[Step]) -> Iterator[Outcome]:
         status = self._engine.status()
@@ -78,6 +80,7 @@ class Judge:
             [clicks.frame.get_column(name) for name in ("timestamp", "publisher_id", "cost")]
         )
         outcome.counted = Counted(billed, verdicts, clicks.partitions, clicks.offsets, clicks.times_ms)
+        cases = self._incidents.cases(clicks.batch, verdicts)
         if outcome.step.replay:
             return
         with self._metrics.timing("publish"):
@@ -86,9 +89,9 @@ class Judge:
                 for partition, offset in _places(clicks, verdicts.flags.rows)
             ]
             outcome.flags = self._flags.write(clicks.batch, verdicts, sources, self._message_bytes)
-            outcome.incidents = self._incidents.write(verdicts.incidents)
+            outcome.incidents = incident_messages(cases)
             if len(rejected := np.flatnonzero(verdicts.verdict == Verdict.REJECTED)):
-                causes = clicks.frame.get_column("rejection").gather(rejected).to_list()
+                causes = map(self._privacy.cause, clicks.frame.get_column("rejection").gather(rejected))
                 found = zip(clicks.originals(rejected), causes, _places(clicks, rejected), strict=True)
                 outcome.dead_letters = [DeadLetter(*record, cause, *place) for record, cause, place in found]
 

@@ -7,13 +7,16 @@ from pydantic import Field, SecretStr, model_validator
 from detector.settings.section import Names, Section
 
 MIN_KEY_LENGTH = 16
+OPTIONAL = "?"
+"""Ends a name to hide that the clicks at hand need not have."""
 
 
 class OutputSettings(Section):
     """What flags and reports show."""
 
     drop_fields: Names = ()
-    """Fields left out of flags, incidents and reports: a click's (ip) or the event's own (user.email)."""
+    """Fields left out of flags, incidents and reports: a click's (ip) or the event's own (user.email).
+    A name that no click has is refused, unless it ends in a question mark."""
     hash_fields: Names = ()
     """Fields replaced there by a keyed hash, so that equal values can still be matched."""
     hash_key: SecretStr | None = None

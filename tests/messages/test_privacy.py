@@ -5,7 +5,7 @@ import pytest
 from detector.engine.verdicts import Incident
 from detector.errors import UsageError
 from detector.messages.flags import FlagWriter
-from detector.messages.incidents import IncidentWriter
+from detector.messages.incidents import IncidentWriter, incident_messages
 from detector.settings import load_settings
 from tests.judged import START_US, judged
 
@@ -26,7 +26,7 @@ def incidents(settings, *culprits):
         )
         for serial, culprit in enumerate(culprits)
     ]
-    messages = IncidentWriter(load_settings(None, KEY | settings)).write(found)
+    messages = incident_messages(map(IncidentWriter(load_settings(None, KEY | settings)).describe, found))
     return {key.decode(): json.loads(value) for key, value in messages}
 
 
