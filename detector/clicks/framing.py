@@ -1,119 +1,133 @@
-"""Values in Schema Registry framing: a zero byte, a four-byte schema id, then Avro or JSON."""
+"""Values from Confluent's serializers, as plain JSON.
 
-import json
-import time
-from collections.abc import Callable
-from functools import partial
-from io import BytesIO
-from typing import Any
+A schema id is a zero byte and a four-byte number, or a one and a sixteen-byte GUID. It stands in a header of
+the record, or else before the Avro or JSON in the value.
+"""
 
-import fastavro
-import msgspec
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from uuid import UUID
+
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.clicks.registry import Registered, Registry
+from detector.clicks.avro import AvroReader
+from detector.clicks.registry import SchemaId
+from detector.clicks.schemas import JSON, Reading, Schemas
 from detector.clicks.spans import Spans
 from detector.clicks.text import Problems
-from detector.settings.input import InputSettings
 
-HEADER_BYTES = 5
+Rows = NDArray[np.int64]
+Places = tuple[NDArray[np.int64], NDArray[np.int64]]
+"""A start and a length in the values' buffer for each record. The length is -1 where there is nothing."""
 
-_ASK_AGAIN_SECONDS = 60
-_MOST_UNKNOWN_IDS = 65_536
-_JSON = "JSON"
+_ID_TYPES = {0: np.dtype(">i4"), 1: np.dtype("V16")}  # by magic byte
+_NO_REGISTRY = "not JSON: it may be Avro in Schema Registry framing. If so, set input.registry_url"
+_BAD_HEADER = "unknown schema: the record's schema id header holds no id"
 
-AvroReader = Callable[[BytesIO], Any]
+
+@dataclass(slots=True)
+class _Values:
+    """A batch as it is being unframed. What was Avro lies in `parts`, which will follow the buffer."""
+
+    buffer: NDArray[np.uint8]
+    starts: NDArray[np.int64]
+    lengths: NDArray[np.int64]
+    parts: list[NDArray[np.uint8]] = field(default_factory=list)
+
+    def braced(self, rows: Rows) -> NDArray[np.bool_]:
+        braced: NDArray[np.bool_] = self.lengths[rows] > 0
+        braced[braced] = self.buffer[self.starts[rows[braced]]] == ord("{")
+        return braced
+
+    def transcode(self, reader: AvroReader, rows: Rows) -> Problems:
+        """Values that are not valid stay as they are."""
+        data, records, faults = self.buffer.data, [], {}
+        places = zip(rows.tolist(), self.starts[rows].tolist(), self.lengths[rows].tolist(), strict=True)
+        for row, start, length in places:
+            try:
+                records.append(reader.to_json(data[start : start + length]))
+            except ValueError as error:
+                faults[row] = str(error)
+        rows = rows[~np.isin(rows, list(faults))] if faults else rows
+        self.lengths[rows] = sizes = np.fromiter(map(len, records), np.int64, len(records))
+        self.starts[rows] = len(self.buffer) + sum(map(len, self.parts)) + sizes.cumsum() - sizes
+        self.parts.append(np.frombuffer(b"".join(records), np.uint8))
+        return faults
 
 
 class Unframer:
-    def __init__(self, settings: InputSettings) -> None:
-        url = settings.registry_url
-        self._registry = Registry(url.get_secret_value(), settings) if url else None
-        self._limit = settings.max_record_bytes
-        # By schema id: a reader of Avro, `_JSON`, or why its values cannot be read.
-        self._readers: dict[int, AvroReader | str] = {}
-        self._unknown_since: dict[int, float] = {}
+    def __init__(self, schemas: Schemas | None, max_record_bytes: int) -> None:
+        self._schemas, self._limit = schemas, max_record_bytes
 
-    def to_json(self, spans: Spans) -> tuple[Spans, Problems]:
+    def to_json(self, spans: Spans, id_headers: Places | None) -> tuple[Spans, Problems]:
         """The same values with every framed one as plain JSON. Raises RegistryUnavailable."""
-        buffer, starts, lengths = spans
-        rows = np.flatnonzero((lengths >= HEADER_BYTES) & (lengths <= self._limit))
-        rows = rows[buffer[starts[rows]] == 0]
-        if not len(rows):
-            return spans, {}
-        ids = buffer[starts[rows, None] + np.arange(1, HEADER_BYTES)].view(">i4").ravel()
-        starts, lengths = starts.copy(), lengths.copy()
-        starts[rows] += HEADER_BYTES
-        lengths[rows] -= HEADER_BYTES
+        values = _Values(spans[0], spans[1].copy(), spans[2].copy())
+        rows = np.flatnonzero((values.lengths > 0) & (values.lengths <= self._limit))
+        by_header: Problems = {}
+        if id_headers is not None and len(headed := rows[id_headers[1][rows] >= 0]):
+            by_header = self._read_by_header(values, headed, id_headers)
+            rows = rows[values.starts[rows] < len(values.buffer)]
+        # A header can outlive its value, where a stream processor rewrote one and passed on the other.
+        faults, read = self._read_by_prefix(values, rows)
+        if by_header:
+            failed = np.setdiff1d(np.array(list(by_header)), read)
+            faults |= {row: by_header[row] for row in failed[~values.braced(failed)].tolist()}
+        if self._schemas:
+            self._schemas.end_batch()
+        buffer = np.concatenate([values.buffer, *values.parts]) if values.parts else values.buffer
+        return (buffer, values.starts, values.lengths), faults
+
+    def _read_by_header(self, values: _Values, rows: Rows, id_headers: Places) -> Problems:
         faults: Problems = {}
-        if self._registry is None:
-            braced = (lengths[rows] > 0) & (buffer[np.minimum(starts[rows], len(buffer) - 1)] == ord("{"))
-            cause = "not JSON: it may be Avro in Schema Registry framing. If so, set input.registry_url"
-            return (buffer, starts, lengths), dict.fromkeys(rows[~braced].tolist(), cause)
+        malformed = np.zeros(len(values.starts), np.bool_)
+        malformed[rows] = True
+        for reading, alike, _ in self._by_schema((values.buffer, *id_headers), rows):
+            malformed[alike] = False
+            faults |= self._read(values, reading, alike)
+        return faults | dict.fromkeys(np.flatnonzero(malformed).tolist(), _BAD_HEADER)
 
-        parts, size = [buffer], len(buffer)
-        for schema_id in np.unique(ids).tolist():
-            reader, alike = self._reader(self._registry, schema_id), rows[ids == schema_id]
-            if callable(reader):
-                records = _transcode(reader, (buffer, starts, lengths), alike, faults)
-                lengths[alike] = sizes = np.fromiter(map(len, records), np.int64, len(records))
-                starts[alike] = size + sizes.cumsum() - sizes
-                parts.append(np.frombuffer(b"".join(records), np.uint8))
-                size += len(parts[-1])
-            elif reader != _JSON:
-                faults.update(dict.fromkeys(alike.tolist(), reader))
-        return (np.concatenate(parts) if len(parts) > 1 else buffer, starts, lengths), faults
+    def _read_by_prefix(self, values: _Values, rows: Rows) -> tuple[Problems, Rows]:
+        """Also gives the rows that were read."""
+        faults: Problems = {}
+        read = np.zeros(len(values.starts), np.bool_)
+        for reading, alike, id_bytes in self._by_schema((values.buffer, values.starts, values.lengths), rows):
+            values.starts[alike] += id_bytes
+            values.lengths[alike] -= id_bytes
+            read[alike] = True
+            faults |= self._read(values, reading, alike)
+        failed = np.array(list(faults), np.int64)
+        read[failed] = False
+        values.lengths[failed] = 0
+        return faults, np.flatnonzero(read)
 
-    def _reader(self, registry: Registry, schema_id: int) -> AvroReader | str:
-        if schema_id in self._readers:
-            return self._readers[schema_id]
-        now = time.monotonic()
-        if schema_id > 0 and now - self._unknown_since.get(schema_id, -np.inf) > _ASK_AGAIN_SECONDS:
-            if registered := registry.by_id(schema_id):
-                self._readers[schema_id] = _reader_for(registered, registry)
-                return self._readers[schema_id]
-            if len(self._unknown_since) >= _MOST_UNKNOWN_IDS:
-                self._unknown_since.clear()
-            self._unknown_since[schema_id] = now
-        return f"unknown schema: the registry has none with id {schema_id}"
+    def _read(self, values: _Values, reading: Reading, rows: Rows) -> Problems:
+        if isinstance(reading, AvroReader):
+            return values.transcode(reading, rows)
+        if reading == _NO_REGISTRY:
+            rows = rows[~values.braced(rows)]
+        return {} if reading == JSON else dict.fromkeys(rows.tolist(), reading)
 
-
-def _reader_for(registered: Registered, registry: Registry) -> AvroReader | str:
-    if registered.schema_type == _JSON:
-        return _JSON
-    if registered.schema_type != "AVRO":
-        return f"unsupported schema: {registered.schema_type[:20]}, where only Avro and JSON are read"
-    try:
-        schema = _parsed(registered, registry, {}, set())
-    except (ValueError, TypeError, KeyError, fastavro.schema.SchemaParseException) as error:
-        return f"unusable schema: {str(error)[:80]}"
-    return partial(fastavro.schemaless_reader, writer_schema=schema)
+    def _by_schema(self, spans: Spans, rows: Rows) -> list[tuple[Reading, Rows, int]]:
+        """The rows whose span starts with a schema id, grouped by it, with the bytes that it takes."""
+        groups = list(_grouped(spans, rows))
+        ids = [schema_id for schema_id, _, _ in groups]
+        readings = self._schemas.readings(ids) if self._schemas else [_NO_REGISTRY] * len(ids)
+        return [(reading, alike, size) for reading, (_, alike, size) in zip(readings, groups, strict=True)]
 
 
-def _parsed(
-    registered: Registered, registry: Registry, named: dict[str, Any], seen: set[tuple[str, int]]
-) -> Any:
-    for reference in registered.references:
-        if (reference.subject, reference.version) not in seen:
-            seen.add((reference.subject, reference.version))
-            if referred := registry.by_reference(reference):
-                _parsed(referred, registry, named, seen)
-    return fastavro.parse_schema(json.loads(registered.schema), named)
-
-
-def _transcode(reader: AvroReader, spans: Spans, rows: NDArray[np.int64], faults: Problems) -> list[bytes]:
+def _grouped(spans: Spans, rows: Rows) -> Iterator[tuple[SchemaId, Rows, int]]:
     buffer, starts, lengths = spans
-    data, encode = buffer.data, msgspec.json.Encoder(enc_hook=str).encode
-    records = []
-    for row, start, length in zip(rows.tolist(), starts[rows].tolist(), lengths[rows].tolist(), strict=True):
-        stream = BytesIO(data[start : start + length])
-        try:
-            record = encode(reader(stream))
-            if stream.tell() != length:
-                raise ValueError("bytes are left over")
-        except Exception as error:  # on damaged input, fastavro raises whatever it trips over
-            faults[row] = f"not valid Avro: {str(error)[:80] or type(error).__name__}"
-            record = b""
-        records.append(record)
-    return records
+    rows = rows[lengths[rows] > 0]
+    magic_bytes = buffer[starts[rows]]
+    for magic, id_type in _ID_TYPES.items():
+        size = 1 + id_type.itemsize
+        framed = rows[magic_bytes == magic]
+        if not len(framed := framed[lengths[framed] >= size]):
+            continue
+        ids = buffer[starts[framed, None] + np.arange(1, size)].view(id_type).ravel()
+        order = np.argsort(ids, kind="stable")
+        ids, framed = ids[order], framed[order]
+        cuts = np.flatnonzero(ids[1:] != ids[:-1]) + 1
+        for value, alike in zip(ids[np.append(0, cuts)].tolist(), np.split(framed, cuts), strict=True):
+            yield value if isinstance(value, int) else UUID(bytes=value), alike, size

@@ -7,8 +7,8 @@ import time
 import numpy as np
 
 from detector.clicks.batch import ClickBatch
-from detector.clicks.messages import MessageDecoder
 from detector.clicks.registry import RegistryUnavailable
+from detector.kafka.decoding import RecordDecoder
 from detector.kafka.records import Records
 from detector.monitoring.health import Health
 from detector.service.stages import CalledOff
@@ -18,51 +18,77 @@ log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 1
 _NOTICE_SECONDS = 600
+# Each batch with an unknown schema id asks the registry anew. While garbage trickles in, small batches are
+# held this far apart, so that the next gathers more of it.
+_MISS_INTERVAL_SECONDS = 0.5
+_SMALL_BATCH = 5000
 
 
 class PatientDecoder:
     """Blocks for as long as a schema cannot be fetched: an outage says nothing about the records."""
 
-    def __init__(self, settings: InputSettings, health: Health, called_off: threading.Event) -> None:
+    def __init__(
+        self, settings: InputSettings, health: Health, called_off: threading.Event, topic: str | None = None
+    ) -> None:
         self.waiting = False
-        self._decoder, self._health, self._called_off = MessageDecoder(settings), health, called_off
+        self._decoder = RecordDecoder(settings, topic, self._before_request)
+        self._health, self._called_off = health, called_off
         self._lock = threading.Lock()
         self._sources: dict[str, str] = {}
-        self._next_notice = 0.0
+        self._advice: str | None = None
+        self._misses = 0
+        self._next_notice = self._next_miss = 0.0
 
     def __call__(self, records: Records) -> ClickBatch:
         while True:
             try:
                 with self._lock:
-                    batch = self._decoder.decode(
-                        records.buffer, records.starts, records.lengths, records.times_ms
-                    )
+                    batch = self._decoder.decode(records)
                     self._tell_about(batch)
             except RegistryUnavailable as error:
                 if not self.waiting:
                     log.error("%s. Pausing until it answers", error)
                 self.waiting = True
-                self._health.beat()
                 if self._called_off.wait(_RETRY_SECONDS):
                     raise CalledOff from None
             else:
                 if self.waiting:
                     log.info("The schema registry answers again")
                 self.waiting = False
+                self._spare_registry(len(records))
                 return batch
 
     def diagnose(self, values: list[bytes]) -> str | None:
         """Why such values are no clicks, if the mapping is to blame."""
         lengths = np.array([len(value) for value in values], np.int64)
         buffer = np.frombuffer(bytearray().join(values), np.uint8)
-        with self._lock:
-            return self._decoder.diagnosis(buffer, np.cumsum(lengths) - lengths, lengths)
+        try:
+            with self._lock:
+                return self._decoder.values.diagnosis(buffer, np.cumsum(lengths) - lengths, lengths)
+        except (RegistryUnavailable, CalledOff):
+            return None
+
+    def _before_request(self) -> None:
+        self._health.beat()
+        if self._called_off.is_set():
+            raise CalledOff
+
+    def _spare_registry(self, batch_size: int) -> None:
+        if self._misses == self._decoder.values.registry_misses:
+            return
+        self._misses = self._decoder.values.registry_misses
+        if batch_size < _SMALL_BATCH:
+            self._called_off.wait(max(0, self._next_miss - time.monotonic()))
+        self._next_miss = time.monotonic() + _MISS_INTERVAL_SECONDS
 
     def _tell_about(self, batch: ClickBatch) -> None:
         if (sources := dict(self._decoder.reader.sources)).keys() - self._sources.keys():
             self._sources |= sources
             shown = (field if field == source else f"{field}={source}" for field, source in sources.items())
             log.info("Reading %s", ", ".join(shown))
+        if not self._advice and (advice := self._decoder.values.mixed_events_advice()):
+            self._advice = advice
+            log.warning("%s", advice)
         unread = batch.frame.get_column("unread")
         if unread.null_count() < len(unread) and time.monotonic() >= self._next_notice:
             self._next_notice = time.monotonic() + _NOTICE_SECONDS

@@ -3,8 +3,10 @@
 import json
 
 import numpy as np
+from kafka.record.default_records import DefaultRecordBatchBuilder
 
 from detector.clicks.messages import MessageDecoder
+from detector.kafka.records import unpack
 from detector.settings.input import InputSettings
 
 NOON = 1_798_891_200_000_000  # 2027-01-02T12:00:00Z
@@ -17,6 +19,17 @@ def spans(values):
     lengths = np.array([-1 if value is None else len(value) for value in values], np.int64)
     sizes = lengths.clip(0)
     return np.frombuffer(b"".join(filter(None, values)), np.uint8), sizes.cumsum() - sizes, lengths
+
+
+def fetched(messages):
+    """As records from a broker. Each message is a value, or a value and its headers."""
+    builder = DefaultRecordBatchBuilder(2, 0, False, -1, -1, -1, 2**30)
+    for offset, message in enumerate(messages):
+        value, headers = message if isinstance(message, tuple) else (message, [])
+        value = json.dumps(value).encode() if isinstance(value, dict) else value
+        builder.append(offset, NOON // 1000, None, value, headers)
+    body = bytes(builder.build())[builder.HEADER_STRUCT.size :]
+    return unpack([(0, 0, NOON // 1000, -1, len(messages), len(body), 0)], [body])
 
 
 def decode(values, decoder=None, record_time_ms=-1, **settings):
