@@ -45,7 +45,8 @@ class Detector:
     def process(self, clicks: Any) -> pl.DataFrame:
         """Judge a list of dicts, or a Polars or pandas frame, in the order given.
 
-        Returns `row`, `click_id`, `score`, `verdict` and `reasons` for each. Rows count on from call to call.
+        Returns `row`, `click_id`, `score`, `verdict`, `reasons` and `category` for each.
+        Rows count on from call to call.
         """
         frame = self._reader.read(clicks).frame
         verdicts = self._engine.process(frame)

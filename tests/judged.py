@@ -33,6 +33,7 @@ def judged(clicks):
         ),
         score=np.array([click.get("score", np.nan) for click in clicks], np.float32),
         unbillable=np.array([name == "unbillable" for name in names], bool),
+        allowed=np.array([click.get("allowed", False) for click in clicks], bool),
         flags=Flags(
             rows=np.array(rows, np.int64),
             reasons=[

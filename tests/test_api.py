@@ -13,7 +13,7 @@ SMALL = {"state.memory_mb": 8}
 def test_dicts_and_frames_get_the_same_table():
     frame = mixed(crowd(3000), bots(1, 100, 6000, 7200)).drop("label", "rejection", "skipped")
     table = Detector(SMALL).process(frame)
-    assert table.columns == ["row", "click_id", "score", "verdict", "reasons"]
+    assert table.columns == ["row", "click_id", "score", "verdict", "reasons", "category"]
     assert table["score"].null_count() == 2000
     assert (table["verdict"] == "suspicious").sum() > 60
     assert table.equals(Detector(SMALL).process(frame.to_dicts()))
@@ -21,7 +21,7 @@ def test_dicts_and_frames_get_the_same_table():
 
 def test_it_remembers_from_call_to_call_and_explains():
     detector, click = Detector(SMALL), {"timestamp": 1_798_884_000, "ip": "9.9.9.9", "click_id": 7}
-    assert detector.process([click]).row(0) == (0, "7", None, "valid", None)
+    assert detector.process([click]).row(0) == (0, "7", None, "valid", None, None)
     assert detector.process([]).schema["score"] == pl.Float64
     assert detector.process([{"ip": "9.9.9.9"}, click])["verdict"].to_list() == ["rejected", "invalid"]
     assert [reason.entity for reason in detector.reasons[2]] == ["click:7"]

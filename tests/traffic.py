@@ -5,6 +5,7 @@ import polars as pl
 
 from detector.api import new_engine
 from detector.clicks.batch import SCHEMA
+from detector.engine.scores import CATEGORY_NAMES
 from detector.settings import load_settings
 
 START = 1_798_884_000  # 2027-01-02T10:00:00Z
@@ -77,13 +78,14 @@ def mixed(*frames):
 
 
 def judged(frame, judge=None):
-    """The frame with `verdict`, `score`, `fraud` (flagged, and not merely unbillable) and `codes`."""
+    """The frame with `verdict`, `category`, `score`, `fraud` (`givt` or `sivt`) and `codes`."""
     verdicts = (judge or engine()).process(frame)
     codes = [[] for _ in range(frame.height)]
     for row, reasons in zip(verdicts.flags.rows, verdicts.flags.reasons, strict=True):
         codes[row] = [reason.code for reason in reasons]
     return frame.with_columns(
         verdict=verdicts.verdict,
+        category=CATEGORY_NAMES[verdicts.category.astype(np.uint32)].fill_null("valid"),
         score=verdicts.score,
         fraud=(verdicts.verdict > 0) & (verdicts.verdict < 3) & ~verdicts.unbillable,
         codes=pl.Series(codes, dtype=pl.List(pl.String)),

@@ -38,7 +38,7 @@ FRAUD = [
         ),
         stat(
             "Cost of repeats",
-            "Repeats and double clicks in the time range shown: unbillable, but not fraud.",
+            "Repeats, double clicks and accidental taps in the time range shown: unbillable, but not fraud.",
             "short",
             increase("unbillable_cost_total"),
         ),

@@ -22,7 +22,7 @@ from detector.rules.lists import Lists
 from detector.rules.rulebook import Rulebook
 from detector.settings import Settings
 
-STATE_VERSION = 1
+STATE_VERSION = 2
 """Raise it with any change to the state's arrays or to how keys are hashed."""
 
 _STEP_ROWS = 32768  # bounds the memory that one step needs

@@ -13,10 +13,11 @@ from detector.engine.model import Floats
 from detector.engine.reasons import Entities, forest_charges, name_entities, rule_charges, write_reasons
 from detector.engine.verdicts import THRESHOLD, Flags, Reason, Verdict, Verdicts
 from detector.features.columns import ADDRESS, DEVICE, Columns
-from detector.features.evidence import Evidence
+from detector.features.evidence import Evidence, Signal
 from detector.rules.breach import Breach
 from detector.rules.lists import Lists
-from detector.rules.rulebook import UNBILLABLE
+from detector.rules.repeats import REPEATED_CLICK_ID
+from detector.rules.rulebook import FRAUD_RULES, UNBILLABLE, lift_fraud
 
 _AIMED_AT_CAMPAIGN = {
     feature.code for feature in FEATURES if "campaign" in feature.code or feature.code == "device_pursuit"
@@ -34,15 +35,15 @@ def decide(
     incidents: Incidents,
 ) -> Verdicts:
     score = view_scores.max(axis=0)
-    suspicious = score >= THRESHOLD
-    invalid, fraud = np.zeros(columns.count, np.bool_), suspicious.copy()
-    for breach in breaches:
-        invalid |= breach.broken
-        if breach.signal not in UNBILLABLE:
-            fraud |= breach.broken
-    verdict = np.where(invalid, np.uint8(Verdict.INVALID), suspicious * np.uint8(Verdict.SUSPICIOUS))
-    if lists:
-        verdict[np.any(lists.allow.holds(columns), axis=0)] = Verdict.VALID
+    allowed = np.any(lists.allow.holds(columns), axis=0) if lists else np.zeros(columns.count, np.bool_)
+    # A copy is only void: whatever is wrong with the click was charged to the original.
+    chargeable = ~(allowed | _any_broken(breaches, (REPEATED_CLICK_ID,), columns.count))
+    breaches = lift_fraud(breaches, ~chargeable)
+    givt = _any_broken(breaches, FRAUD_RULES, columns.count)
+    isolated = (score >= THRESHOLD) & chargeable
+    fraud = givt | isolated
+    unbillable = _any_broken(breaches, UNBILLABLE, columns.count) & ~fraud
+    verdict = np.where(givt | unbillable, np.uint8(Verdict.INVALID), isolated * np.uint8(Verdict.SUSPICIOUS))
     rows = np.flatnonzero(verdict)
 
     reasons: list[list[Reason]] = []
@@ -53,15 +54,22 @@ def decide(
         entities = name_entities(columns, flagged, rows, fraud[rows])
         charges = rule_charges(breaches, rows)
         for stretch in stretches:
-            charges += forest_charges(stretch, evidence, view_scores, rows)
+            charges += forest_charges(stretch, evidence, view_scores, rows, isolated)
             first, last = np.searchsorted(rows, (stretch.start, stretch.stop))
             models[first:last] = [stretch.model.name] * (last - first)
         reasons = write_reasons(charges, entities)
         flags = _for_incidents(columns, rows, flagged, fraud[rows], entities, reasons)
     culprits = _record(incidents, columns, rows, flags)
-    return Verdicts(
-        verdict, score, (verdict != 0) & ~fraud, Flags(rows, reasons, models, culprits), incidents.take_news()
-    )
+    found = Flags(rows, reasons, models, culprits)
+    return Verdicts(verdict, score, unbillable, allowed, found, incidents.take_news())
+
+
+def _any_broken(breaches: list[Breach], rules: tuple[Signal, ...], count: int) -> NDArray[np.bool_]:
+    broken = np.zeros(count, np.bool_)
+    for breach in breaches:
+        if breach.signal in rules:
+            broken |= breach.broken
+    return broken
 
 
 def _for_incidents(

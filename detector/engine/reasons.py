@@ -89,13 +89,17 @@ def rule_charges(breaches: list[Breach], rows: NDArray[np.int64]) -> list[Charge
 
 
 def forest_charges(
-    stretch: Stretch, evidence: tuple[Evidence, ...], scores: Floats, rows: NDArray[np.int64]
+    stretch: Stretch,
+    evidence: tuple[Evidence, ...],
+    scores: Floats,
+    rows: NDArray[np.int64],
+    isolated: NDArray[np.bool_],
 ) -> list[Charge]:
     """The features that carry the finding of each view that made a flag, and strong ones of the others."""
     charges = []
     first, last = np.searchsorted(rows, (stretch.start, stretch.stop))
     flag_scores = scores[:, rows[first:last]]
-    suspicious = flag_scores.max(axis=0, initial=0) >= THRESHOLD
+    suspicious = isolated[rows[first:last]]
     for features, view, (notes, _), view_scores in zip(
         VIEWS, stretch.model.views, evidence, flag_scores, strict=True
     ):

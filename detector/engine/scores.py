@@ -4,9 +4,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from detector.engine.verdicts import Verdict, Verdicts
+from detector.engine.verdicts import Category, Verdict, Verdicts
 
 _NAMES = pl.Series("verdict", [verdict.name.lower() for verdict in Verdict])
+CATEGORY_NAMES = pl.Series("category", [each.name.lower() if each else None for each in Category])
 
 
 def scores_frame(
@@ -26,5 +27,6 @@ def scores_frame(
             pl.Series("score", verdicts.score.astype(np.float64).round(4), nan_to_null=True),
             _NAMES[verdicts.verdict.astype(np.uint32)],
             codes[which],
+            CATEGORY_NAMES[verdicts.category.astype(np.uint32)],
         ]
     )

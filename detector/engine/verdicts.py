@@ -20,6 +20,22 @@ class Verdict(IntEnum):
     SKIPPED = 4
 
 
+class Category(IntEnum):
+    """Why a click is not paid for. Each click has one."""
+
+    VALID = 0
+    UNBILLABLE = 1
+    """A repeat, a double click or an accidental tap, which is not fraud."""
+    GIVT = 2
+    """General invalid traffic: a declared crawler, a deny list, impossible timing."""
+    SIVT = 3
+    """Sophisticated invalid traffic, which only statistics can show."""
+
+
+_CATEGORY_OF_VERDICT = np.zeros(len(Verdict), np.uint8)
+_CATEGORY_OF_VERDICT[[Verdict.INVALID, Verdict.SUSPICIOUS]] = Category.GIVT, Category.SIVT
+
+
 class Reason(msgspec.Struct, gc=False):
     """One piece of evidence against a click. Only `entity` ever holds an id; `text` holds none."""
 
@@ -73,23 +89,30 @@ class Verdicts:
     score: NDArray[np.float32]
     """NaN where no model judged the row."""
     unbillable: NDArray[np.bool_]
-    """Invalid only as a repeat or a double click, which is not fraud."""
+    """Invalid, but not fraud: a repeat, a double click or an accidental tap."""
+    allowed: NDArray[np.bool_]
+    """On an allow list, and so never fraud. It may still be unbillable."""
     flags: Flags
     incidents: list[Incident]
     """Those opened, updated or closed during the batch, in order."""
+
+    @property
+    def category(self) -> NDArray[np.uint8]:
+        """A `Category`, which follows from `verdict` and `unbillable`; 0 too for what is no click."""
+        return np.where(self.unbillable, np.uint8(Category.UNBILLABLE), _CATEGORY_OF_VERDICT[self.verdict])
 
 
 def gathered(verdict: NDArray[np.uint8], parts: list[tuple[NDArray[np.int64], Verdicts]]) -> Verdicts:
     """One batch's verdicts from those of its parts, each with its rows. Other rows keep their `verdict`."""
     if len(parts) == 1 and len(parts[0][0]) == len(verdict):
         return parts[0][1]
-    score, unbillable = np.full(len(verdict), np.nan, np.float32), np.zeros(len(verdict), np.bool_)
-    flagged = [rows[part.flags.rows] for rows, part in parts]
-    whole = Verdicts(
-        verdict, score, unbillable, Flags(np.concatenate([np.zeros(0, np.int64), *flagged]), [], [], []), []
-    )
+    score = np.full(len(verdict), np.nan, np.float32)
+    unbillable, allowed = np.zeros((2, len(verdict)), np.bool_)
+    flagged = np.concatenate([np.zeros(0, np.int64), *(rows[part.flags.rows] for rows, part in parts)])
+    whole = Verdicts(verdict, score, unbillable, allowed, Flags(flagged, [], [], []), [])
     for rows, part in parts:
         verdict[rows], score[rows], unbillable[rows] = part.verdict, part.score, part.unbillable
+        allowed[rows] = part.allowed
         whole.flags.reasons.extend(part.flags.reasons)
         whole.flags.models.extend(part.flags.models)
         whole.flags.culprits.extend(part.flags.culprits)

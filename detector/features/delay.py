@@ -7,11 +7,8 @@ from numpy.typing import NDArray
 
 from detector.compiled import kernel
 from detector.features.columns import Columns
-from detector.features.counters import DAY
 from detector.features.hashing import chance
 from detector.features.state import Rows
-
-_LONGEST = 30 * DAY  # anything longer is a placeholder date
 
 
 def measure_delays(columns: Columns) -> None:
@@ -33,7 +30,7 @@ def _measure(impressions_us: NDArray[np.float64], clicks: Rows) -> None:
         ):
             step = max(1.0, click.resolution)
         click.delay_resolution = step
-        click.timed = abs(delay) < _LONGEST and step <= 1
+        click.timed = step <= 1
         # Whole seconds would look like a timer's, so they are spread over what they could have been.
         if step > 0 and delay >= 0:
             delay = abs(delay + step * (chance(2 * click.number) - chance(2 * click.number + 1)))

@@ -21,6 +21,7 @@ from detector.features.evidence import (
     summed,
 )
 from detector.features.growth import Growth
+from detector.features.impressions import PlaceholderImpressions
 from detector.features.ip import parse_addresses
 from detector.features.pileups import DelaySpread
 from detector.features.placeholders import Placeholders
@@ -64,6 +65,7 @@ class Views:
     def __init__(self, state: State, placeholder_ids: tuple[str, ...]) -> None:
         self.clock = Clock(state)
         self._placeholders = Placeholders(state, placeholder_ids)
+        self._impressions = PlaceholderImpressions(state)
         self._devices = device.DeviceHistory(state, 2 * HAUNTS.itemsize)
         self._stand_ins = StandIns(state)
         self._targets = Target(state, "publisher", PUBLISHER, 0.06), Target(state, "campaign", CAMPAIGN, 0.03)
@@ -83,6 +85,7 @@ class Views:
         self._placeholders.choose_devices(columns)
         # A click by nobody, or one delivered twice, is counted under nothing.
         columns.keys[:, columns.keys[DEVICE] == 0] = 0
+        self._impressions.drop(columns)
         measure_delays(columns)
         subnets, addresses = self._subnets.locate(columns), self._addresses.locate(columns)
         devices, of_device = self._devices.observe(columns, addresses)

@@ -13,13 +13,14 @@ import polars as pl
 from msgspec.structs import replace
 
 from detector.clicks.batch import ClickBatch
-from detector.engine.verdicts import Reason, Verdict, Verdicts
+from detector.engine.verdicts import Category, Reason, Verdict, Verdicts
 from detector.messages.privacy import Privacy
 from detector.messages.wire import LONGEST_ID, SCHEMA, Message, clipped, encode, encode_into, iso_times
 from detector.settings import Settings
 
 NO_CLICK = msgspec.Raw(b"null")
 _VERDICT_NAMES = [verdict.name.lower() for verdict in Verdict]
+_CATEGORY_NAMES = [category.name.lower() for category in Category]
 _ID_FIELDS = ("click_id", "publisher_id", "campaign_id", "ip", "device_id")
 _SHORTEST_TEXT = 32
 
@@ -40,6 +41,8 @@ class Flag(msgspec.Struct, tag_field="type", tag="flag", gc=False):
     ip: str | None
     device_id: str | None
     cost: float | None
+    category: str | None = None
+    """Absent only from what 0.1.0 published."""
     source: Mapping[str, Any] | None = None
     shortened: bool = False
     click: msgspec.Raw = NO_CLICK
@@ -123,6 +126,7 @@ class FlagWriter:
                 reasons,
                 culprits,
                 *others,
+                [_CATEGORY_NAMES[category] for category in verdicts.category[rows].tolist()],
             )
         )
 

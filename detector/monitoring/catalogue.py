@@ -40,8 +40,10 @@ def _histogram(name: str, help: str, buckets: tuple[float, ...]) -> Metric:
 # Fraud
 CLICKS = _counter("clicks", "Records read: valid, invalid, suspicious, rejected or skipped.", "verdict")
 COST = _counter("click_cost", "What the clicks are billed at, in the input's currency.", "verdict")
-UNBILLABLE = _counter("unbillable_clicks", "Invalid clicks that are only repeats or double clicks.")
-UNBILLABLE_COST = _counter("unbillable_cost", "Cost of those repeats and double clicks.")
+UNBILLABLE = _counter(
+    "unbillable_clicks", "Invalid clicks that are only repeats, double clicks or accidental taps."
+)
+UNBILLABLE_COST = _counter("unbillable_cost", "Cost of those unbillable clicks.")
 FLAGS = _counter("flags", "Flagged clicks, by their strongest reason.", "reason")
 PUBLISHER_CLICKS = _gauge(
     "publisher_flagged_clicks",

@@ -7,7 +7,7 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
-HEADER = b"row,click_id,score,verdict,reasons\n"
+HEADER = b"row,click_id,score,verdict,reasons,category,finding\n"
 ROWS_PER_SHELF = 500_000
 
 # Ids such as -42 or +Zm9v are common and can run nothing, so they are left as they are for joins.
@@ -25,6 +25,9 @@ class ScoresFile:
         file.write(HEADER)
 
     def add(self, scores: pl.DataFrame) -> None:
+        """Take the columns of `HEADER`. Only a review gives `finding`."""
+        if "finding" not in scores.columns:
+            scores = scores.with_columns(finding=pl.lit(None, pl.String))
         if not scores["row"].is_sorted():
             scores = scores.sort("row")
         due = int(np.count_nonzero(scores["row"].to_numpy() == np.arange(len(scores)) + self._next_row))

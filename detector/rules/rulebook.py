@@ -9,17 +9,18 @@ from detector.rules.breach import Breach
 from detector.rules.crawlers import DECLARED_CRAWLER, Crawlers
 from detector.rules.lists import DENIED, Lists
 from detector.rules.repeats import REPEATED_CLICK_ID, Copies, RepeatedIds
+from detector.rules.taps import ACCIDENTAL_TAP, CLICK_TOO_SOON, Taps
 from detector.rules.timing import (
     CLICK_BEFORE_IMPRESSION,
-    CLICK_TOO_SOON,
     DOUBLE_CLICK,
     double_clicks,
     impossible_delays,
 )
 from detector.settings.detection import RuleSettings
 
-UNBILLABLE = (REPEATED_CLICK_ID, DOUBLE_CLICK)
-RULES = (*DENIED, DECLARED_CRAWLER, CLICK_BEFORE_IMPRESSION, CLICK_TOO_SOON, *UNBILLABLE)
+UNBILLABLE = (REPEATED_CLICK_ID, DOUBLE_CLICK, ACCIDENTAL_TAP)
+FRAUD_RULES = (*DENIED, DECLARED_CRAWLER, CLICK_BEFORE_IMPRESSION, CLICK_TOO_SOON)
+RULES = (*FRAUD_RULES, *UNBILLABLE)
 
 
 class Rulebook:
@@ -30,6 +31,7 @@ class Rulebook:
             RepeatedIds(state, settings.repeat_seconds) if enabled and settings.repeat_seconds else None
         )
         self._crawlers = Crawlers() if enabled and settings.crawlers else None
+        self._taps = Taps(state)
 
     def find_copies(self, columns: Columns) -> Copies | None:
         return self._repeats.find(columns) if self._repeats else None
@@ -48,10 +50,28 @@ class Rulebook:
             ]
         if self._crawlers:
             found.append(self._crawlers.find(columns))
-        found += impossible_delays(columns, settings.min_delay_seconds)
-        if copies and copies.repeated.any():
-            found = [breach._replace(broken=breach.broken & ~copies.redelivered) for breach in found]
+        early, hasty = impossible_delays(columns, settings.min_delay_seconds)
+        habits, accidents = self._taps.tell_apart(columns, hasty)
+        found += [early, habits]
+        if copies:
             found.append(Breach(REPEATED_CLICK_ID, copies.repeated, copies.gaps, 0.0))
         if settings.double_click_seconds:
             found.append(double_clicks(columns, campaign_gaps, settings.double_click_seconds))
-        return found
+        return [*found, accidents]
+
+
+def lift_fraud(breaches: list[Breach], spared: NDArray[np.bool_]) -> list[Breach]:
+    """What is left when some clicks cannot be fraud. Their taps are accidents, even if they are a habit."""
+    if not spared.any():
+        return breaches
+    left, habits = [], np.zeros_like(spared)
+    for breach in breaches:
+        if breach.signal is CLICK_TOO_SOON:
+            habits = breach.broken
+        if breach.signal is ACCIDENTAL_TAP:
+            left.append(breach._replace(broken=breach.broken | habits & spared))
+        else:
+            left.append(
+                breach if breach.signal in UNBILLABLE else breach._replace(broken=breach.broken & ~spared)
+            )
+    return left

@@ -13,6 +13,7 @@ from detector.features.columns import Columns
 from detector.features.evidence import Signal
 from detector.features.state import Rows
 from detector.rules.breach import Breach
+from detector.rules.taps import CLICK_TOO_SOON
 
 DOUBLE_CLICK = Signal(
     "double_click",
@@ -28,13 +29,6 @@ CLICK_BEFORE_IMPRESSION = Signal(
     ("impression_time",),
     "The click is dated before its impression",
     "Clicked {observed:,g} s before the ad was shown",
-)
-CLICK_TOO_SOON = Signal(
-    "click_too_soon",
-    "publisher",
-    ("impression_time",),
-    "The click came sooner after its impression than a person can react",
-    "Clicked {observed:g} s after the ad was shown; a person needs at least {typical:g} s",
 )
 
 

@@ -63,7 +63,7 @@ class RuleSettings(Section):
     double_click_seconds: float = Field(default=2.0, ge=0, le=3600)
     """A device's second click on a campaign within this time is a double click; 0 switches the check off."""
     min_delay_seconds: float = Field(default=0.3, ge=0, le=3600)
-    """The soonest after its impression that a person can click."""
+    """The soonest after its impression that a person can mean to click."""
     crawlers: bool = True
     """Flag user agents that declare themselves crawlers."""
     lists: Path | None = None

@@ -6,7 +6,7 @@ from detector.engine.core import STATE_VERSION
 from detector.features.state import State
 from tests.traffic import engine
 
-LAYOUTS = {1: "3608e7bde0258cdc"}
+LAYOUTS = {1: "3608e7bde0258cdc", 2: "ceb9b996d6f5406b"}
 
 
 def test_the_layout_changes_only_with_its_version(monkeypatch):

@@ -41,6 +41,7 @@ def test_a_flag_says_what_why_and_where():
         "timestamp": "2027-01-02T10:00:00.120Z",
         "verdict": "suspicious",
         "unbillable": False,
+        "category": "sivt",
         "score": 0.81,
         "model": "m1",
         "reasons": [

@@ -53,6 +53,7 @@ def commit(metrics, clicks, sent_ms=999_960):
         verdict=np.array(verdict, np.uint8),
         score=np.array(scores, np.float32),
         unbillable=np.array([code == "double_click" for code in codes]),
+        allowed=np.zeros(len(clicks), bool),
         flags=Flags(rows, reasons, [None] * len(rows), [None] * len(rows)),
         incidents=[],
     )
@@ -142,7 +143,7 @@ def test_publisher_series_are_bounded_and_their_text_stays_text():
 
 def test_publishers_are_forgotten_when_old_or_least():
     now = 0
-    publishers = TopPublishers(lambda: now)
+    publishers = TopPublishers(load_settings(), lambda: now)
     publishers.add([("old", 1.0)] * 2 + [(str(n), 0.0) for n in range(5000)])
     assert len(publishers.top(10_000)) == KEPT_PER_MINUTE
     now = 14 * 60

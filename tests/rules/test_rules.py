@@ -82,10 +82,10 @@ def test_people_without_ids_at_one_gateway_do_not_double_each_other():
 @pytest.mark.parametrize(
     ("second", "delay", "expected"),
     [
-        (0.5, 0.299, "click_too_soon"),
+        (0.5, 0.299, "accidental_tap"),
         (0.5, 0.3, ""),
         (0.5, -4, "click_before_impression"),
-        (5, 0.1, "click_too_soon"),
+        (5, 0.1, "accidental_tap"),
         (5, 0, ""),  # both whole: up to a second may have passed
         (5, -1, "click_before_impression"),
     ],
@@ -139,7 +139,10 @@ def test_declared_crawlers(agent, declared):
 
 def test_each_rule_can_be_switched_off():
     fields = {"click_id": "k", "device_id": "d", "campaign_id": "c", "user_agent": "curl/8", "delay": 0.1}
-    assert codes([0.5, 0.7], **fields)[1] == "declared_crawler;click_too_soon;repeated_click_id;double_click"
+    assert codes([0.5, 0.7], **fields) == [
+        "declared_crawler;accidental_tap",
+        "repeated_click_id;double_click;accidental_tap",
+    ]
     assert codes([0.5, 0.7], engine(rules__enabled=False), **fields) == ["", ""]
     off = engine(
         rules__crawlers=False,
