@@ -40,6 +40,7 @@ class IsolationForest(Options):
     contamination
         Where `predict` draws its line: "auto" at a score of 0.5, a fraction so that this share of the
         training rows lies beyond it, or "two_means" midway between the two centres of the training scores.
+        0 says that the training rows are clean: only a row stranger than all of them is an anomaly.
     max_features
         The columns that each tree may cut: a number or a fraction.
     feature_choice

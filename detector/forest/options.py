@@ -56,8 +56,10 @@ class Options:
         )
         require(
             "contamination",
-            _is_word(self.contamination, "auto", "two_means") or _is_share(self.contamination, 0.5),
-            '"auto", "two_means", or a fraction in (0, 0.5]',
+            _is_word(self.contamination, "auto", "two_means")
+            or _is_share(self.contamination, 0.5)
+            or _is_zero(self.contamination),
+            '"auto", "two_means", or a fraction in [0, 0.5]',
         )
         require(
             "max_features",
@@ -123,6 +125,10 @@ def _is_whole(value: Any, least: float, most: float = math.inf) -> bool:
 
 def _is_share(value: Any, most: float = 1.0) -> bool:
     return isinstance(value, Real) and not isinstance(value, Integral) and 0 < float(value) <= most
+
+
+def _is_zero(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and float(value) == 0
 
 
 def _is_range(value: Any, width: int) -> bool:

@@ -117,7 +117,7 @@ def test_no_rows_get_no_scores():
 
 
 @pytest.mark.parametrize("row_count", [1, 2, 7, 1000])
-@pytest.mark.parametrize("contamination", ["auto", "two_means", 0.1])
+@pytest.mark.parametrize("contamination", ["auto", "two_means", 0.1, 0])
 def test_identical_rows_are_not_anomalies(row_count, contamination):
     X = np.full((row_count, 2), 3.0)
     forest = fitted(X, contamination=contamination)
@@ -156,7 +156,7 @@ def test_a_value_beyond_float32_scores_like_any_beyond_the_last_cut():
     [
         *(("n_estimators", value) for value in (0, 1.5, True, "9")),
         *(("max_samples", value) for value in (0, 1.5, "all", None)),
-        *(("contamination", value) for value in (0, 0.6, float("nan"), "2means")),
+        *(("contamination", value) for value in (-0.1, False, 0.6, float("nan"), "2means")),
         *(("max_features", value) for value in (0, 4, 1.1)),
         *(("cut_range", value) for value in (16, (1, 0), (0, np.inf), ([0, 0], [1, 1]), "ab")),
         *(("cut_margin", value) for value in (-1, np.nan, "1")),

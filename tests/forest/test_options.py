@@ -152,3 +152,14 @@ def test_a_margin_cannot_overflow():
     X = np.array([[-1e308], [0], [1e308]])
     for margin in 0, 5:
         assert np.isfinite(IsolationForest(cut_margin=margin).fit(X).to_arrays()["cuts"]).all()
+
+
+@pytest.mark.parametrize("zero", [0, 0.0])
+@pytest.mark.parametrize("scoring", ["path_length", "relative_mass"])
+def test_no_contamination_puts_the_line_at_the_strangest_training_row(zero, scoring):
+    rows = np.random.default_rng(0).normal(size=(1000, 4))
+    forest = IsolationForest(contamination=zero, scoring=scoring, random_state=0).fit(rows)
+    for each in (forest, IsolationForest.from_arrays(forest.to_arrays())):
+        assert each.decision_function(rows).min() == 0
+        assert (each.predict(rows) == 1).all()
+        assert each.predict([[9, 9, 9, 9], [0, 0, 0, 0]]).tolist() == [-1, 1]
