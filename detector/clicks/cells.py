@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from detector.clicks.currencies import currency_in_name
 from detector.clicks.kinds import EventKind
 from detector.clicks.mapping import Column, Layout, Ranks, Source, spelt
 from detector.clicks.text import MAX_TEXT_CHARACTERS, Problems, as_id, as_text, nulls, quoted, tidied
@@ -57,6 +58,18 @@ class Cells:
             empty = picked.values.is_null().to_numpy()
             picked.unread = {row: cause for row, cause in picked.unread.items() if empty[row]}
         return picked
+
+    def currencies(self, sources: list[Source], stated: pl.Series | None) -> pl.Series | None:
+        """By row, the currency of the amounts from `sources`. A name like `cost_usd` outranks `stated`."""
+        named = [currency_in_name(source[0][-1]) for source in sources]
+        if not any(named):
+            return stated
+        currencies = nulls(self._count) if stated is None else stated
+        otherwise = currencies
+        for source, currency in zip(reversed(sources), reversed(named), strict=True):
+            own = pl.Series([currency]) if currency else otherwise
+            currencies = own.zip_with(self._values[source[0]].is_not_null(), currencies)
+        return currencies
 
     def failing(self, subject: str) -> pl.Series:
         """The rows that do not meet the conditions for a field, or for being a click."""

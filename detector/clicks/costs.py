@@ -2,14 +2,16 @@
 
 import polars as pl
 
-from detector.clicks.text import Problems, as_text, quoted
+from detector.clicks.currencies import MARK, marks_of
+from detector.clicks.text import NO_VALUE, Problems, as_text, quoted
 
 POINT_OR_COMMA = "could have a decimal or a thousands comma"
+
+NO_COST = "cost is missing, and counts as 0"
 
 MAX_COST = 1e9
 """Beyond this a value is no price, and would swamp every total that it entered."""
 
-_CURRENCY = r"(?:[A-Z]{0,2}[\p{Sc}--¢]|[A-Z]{3})"
 _BY_MARK = {
     "point": (
         r"^-?(?:[0-9]*|[1-9][0-9]{0,2}(?:,[0-9]{2,3})*,[0-9]{3})(?:\.[0-9]*)?(?:[eE][+-]?[0-9]+)?$",
@@ -20,17 +22,24 @@ _BY_MARK = {
 }
 
 
-def read_costs(column: pl.Series, name: str, decimal_mark: str | None) -> tuple[pl.Series, Problems]:
-    """The costs, null where there is none, and why where a value was there."""
+def read_costs(
+    column: pl.Series, name: str, decimal_mark: str | None
+) -> tuple[pl.Series, pl.Series | None, Problems]:
+    """The amounts; their currency marks, if any may have one; and why a value that was there is null."""
     if column.dtype != pl.Float64:
         column = as_text(column)
     costs = column.cast(pl.Float64, strict=False)
-    doubtful = None
+    doubtful = marks = None
     if column.dtype == pl.String and (decimal_mark == "comma" or costs.null_count() > column.null_count()):
-        costs, doubtful = _undressed(column, decimal_mark)
+        column = column.set(column.str.contains(NO_VALUE).fill_null(False), None)
+        costs = column.cast(pl.Float64, strict=False)
+        if decimal_mark == "comma" or costs.null_count() > column.null_count():
+            (costs, doubtful), marks = _undressed(column, decimal_mark), marks_of(column)
+    if costs.is_nan().any():
+        column, costs = column.set(costs.is_nan().fill_null(False), None), costs.fill_nan(None)
     sensible = abs(costs.to_numpy()) <= MAX_COST
     if sensible.sum() + column.null_count() == len(column):
-        return costs, {}
+        return costs, marks, {}
 
     rows = (pl.Series(~sensible) & column.is_not_null()).arg_true()
     problems = {}
@@ -41,11 +50,11 @@ def read_costs(column: pl.Series, name: str, decimal_mark: str | None) -> tuple[
             )
         else:
             problems[row] = f"{name} is not an amount: {quoted(value)}"
-    return costs.set(pl.Series(~sensible), None), problems
+    return costs.set(pl.Series(~sensible), None), marks, problems
 
 
 def _undressed(column: pl.Series, decimal_mark: str | None) -> tuple[pl.Series, pl.Series | None]:
-    bare = column.str.normalize("NFKC").str.replace_all(rf"^{_CURRENCY}|{_CURRENCY}$|[\s']", "")
+    bare = column.str.normalize("NFKC").str.replace_all(rf"^(-?){MARK}|{MARK}$|[\s']", "${1}")
     if decimal_mark:
         return _with_mark(bare, decimal_mark), None
     by_point = bare.cast(pl.Float64, strict=False)

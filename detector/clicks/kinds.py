@@ -13,11 +13,12 @@ from detector.clicks.batch import ALL_FIELDS, REVIEW_FIELDS
 class EventKind:
     noun: str
     fields: pl.Schema
-    """Int64 for a time, Float64 for an amount of money, String for the rest."""
+    """Int64 for a time, Float64 for the `amount` of money, String for the rest."""
     usual_names: Mapping[str, tuple[str, ...]]
     doubtful_names: Mapping[str, str]
     identity: tuple[str, ...]
     """An event needs one of these, and a timestamp."""
+    amount: str
     dispensable: tuple[str, ...]
     """Fields that are left out, and the event kept, where two columns disagree."""
     own_time_names: tuple[str, ...] = ()
@@ -27,10 +28,11 @@ class EventKind:
 CLICK = EventKind(
     noun="click",
     fields=ALL_FIELDS,
-    usual_names=names.USUAL_NAMES,
+    usual_names=names.USUAL_NAMES | {"currency": names.CURRENCY_NAMES},
     doubtful_names=names.DOUBTFUL_NAMES,
     identity=("ip", "device_id"),
-    dispensable=REVIEW_FIELDS,
+    amount="cost",
+    dispensable=(*REVIEW_FIELDS, "currency"),
 )
 CONVERSION = EventKind(
     noun="conversion",
@@ -38,6 +40,7 @@ CONVERSION = EventKind(
     usual_names=names.CONVERSION_NAMES,
     doubtful_names=names.DOUBTFUL_CONVERSION_NAMES,
     identity=("click_id",),
-    dispensable=("value",),
+    amount="value",
+    dispensable=("value", "currency"),
     own_time_names=tuple(map(names.normalised, " ".join(names.CONVERSION_TIME_NAMES).split())),
 )

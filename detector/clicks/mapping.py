@@ -144,7 +144,9 @@ class FieldMapping:
         spare = _columns_in(layout.fields.get("placement_id", []))
         suggested: dict[str, str] = {}
         for field in self._usual.keys() - layout.fields.keys():
-            for name in " ".join([*self.kind.usual_names[field], self.kind.doubtful_names[field]]).split():
+            for name in " ".join(
+                [*self.kind.usual_names[field], self.kind.doubtful_names.get(field, "")]
+            ).split():
                 for column in columns:
                     free = column in spare or column not in layout.columns
                     if free and normalised(column[-1]) == normalised(name):

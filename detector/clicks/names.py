@@ -91,6 +91,9 @@ DOUBTFUL_NAMES = {
     "conversion_time": "conversion_time converted_at install_time",
 }
 
+# The currency of a cost is no field of its own: it says how to read the cost.
+CURRENCY_NAMES = ("cost_currency", "cpc_currency", "currency", "currency_code")
+
 # A record with one of the first ranks' times may hold its click's time too, under a name of the last ranks.
 CONVERSION_TIME_NAMES = (
     "conversion_time conversion_timestamp conversion_ts converted_at conversion_datetime conversion_time_ms",
@@ -114,6 +117,13 @@ CONVERSION_NAMES = {
         "order_value",
         "sale_amount",
         "amount",
+    ),
+    "currency": (
+        "conversion_currency",
+        "revenue_currency",
+        "event_revenue_currency",
+        "currency",
+        "currency_code",
     ),
 }
 DOUBTFUL_CONVERSION_NAMES = {

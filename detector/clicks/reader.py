@@ -4,17 +4,18 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from detector.clicks.batch import IS_READABLE
 from detector.clicks.cells import Cells, leaves
-from detector.clicks.costs import read_costs
+from detector.clicks.costs import NO_COST, read_costs
+from detector.clicks.currencies import Exchange
 from detector.clicks.kinds import CLICK, CONVERSION, EventKind
 from detector.clicks.mapping import IS_CLICK, FieldMapping, Source, spelt
-from detector.clicks.text import Problems, as_text, nulls, quoted
+from detector.clicks.text import NO_VALUE, Problems, as_text, nulls, quoted
 from detector.clicks.times import TimeReader
 from detector.settings.input import InputSettings
 
 _MOST_SOURCES_SHOWN = 8
-_NO_VALUE = r"(?i)^(?:|-|null|none|nan|nat|n/?a|\\n|undefined)$"
-_NEVER = _NO_VALUE + r"|^(?:false|never|-1)$|^(?:0000-00-00|0001-01-01|1900-01-01|1970-01-01|2099-|9999-)"
+_NEVER = NO_VALUE + r"|^(?:false|never|-1)$|^(?:0000-00-00|0001-01-01|1900-01-01|1970-01-01|2099-|9999-)"
 _NO_TIME = pl.Series([None], dtype=pl.Int64)
 _DAY_US = 86_400_000_000
 # No attribution window is this long, so a conversion further from its click is a stand-in for "never".
@@ -29,6 +30,7 @@ class EventReader:
         self._absent = {field: pl.Series(field, [None], dtype) for field, dtype in kind.fields.items()}
         self._times = TimeReader(settings)
         self._decimal_mark = settings.decimal_mark
+        self._exchange = Exchange(settings.exchange_rates)
         self._used: dict[str, dict[Source, None]] = {}
 
     @property
@@ -53,6 +55,7 @@ class EventReader:
         fields: dict[str, pl.Series] = {}
         unread: Problems = {}
         rejections: Problems = {}
+        amount, amount_sources = self._kind.amount, list[Source]()
         for field in layout.fields:
             picked = cells.field(field)
             unread |= picked.unread
@@ -63,6 +66,7 @@ class EventReader:
                 picked.values = picked.values.clone().scatter(sorted(picked.conflicts), None)
             if picked.sources:
                 fields[field] = picked.values
+                amount_sources = picked.sources if field == amount else amount_sources
                 if len(used := self._used.setdefault(field, {})) < _MOST_SOURCES_SHOWN:
                     used.update(dict.fromkeys(picked.sources))
 
@@ -78,10 +82,6 @@ class EventReader:
             unread |= problems
         if self._kind is CONVERSION:
             rejections = _placeholder_times(fields["timestamp"]) | rejections
-        for field in fields.keys() & {"cost", "value"}:
-            amounts, problems = read_costs(fields[field], field, self._decimal_mark)
-            unread |= _without_blanks(problems, fields[field])
-            fields[field] = amounts
         nameless = f"no {' or '.join(self._kind.identity)}"
         for row in _nameless(fields, self._kind.identity, table.height):
             rejections.setdefault(row, nameless + (f": {unread[row]}" if row in unread else ""))
@@ -93,6 +93,12 @@ class EventReader:
             rejections = {row: cause for row, cause in rejections.items() if not passed_over[row]}
             unread = {row: cause for row, cause in unread.items() if not passed_over[row]}
         rejections |= faults
+        if amount in fields:
+            counted = ~skipped.to_numpy()
+            counted[list(rejections)] = False
+            stated = cells.currencies(amount_sources, fields.get("currency"))
+            fields[amount], problems = self._amounts(fields[amount], stated, counted)
+            unread |= problems
         unread = {row: cause for row, cause in unread.items() if row not in rejections}
         result = [
             fields[field].alias(field) if field in fields else absent.new_from_index(0, table.height)
@@ -103,7 +109,19 @@ class EventReader:
             skipped,
             _column("unread", unread, table.height),
         ]
-        return pl.DataFrame(result)
+        frame = pl.DataFrame(result)
+        # Where no click has ever had a cost, none is missed.
+        if "cost" in self._used and frame["cost"].has_nulls():
+            missing = pl.when(IS_READABLE & pl.col("cost").is_null()).then(pl.lit(NO_COST))
+            return frame.with_columns(pl.col("unread").fill_null(missing))
+        return frame
+
+    def _amounts(
+        self, sent: pl.Series, currencies: pl.Series | None, counted: NDArray[np.bool_]
+    ) -> tuple[pl.Series, Problems]:
+        amounts, marks, unreadable = read_costs(sent, self._kind.amount, self._decimal_mark)
+        amounts, foreign = self._exchange.convert(amounts, self._kind.amount, marks, currencies, counted)
+        return amounts, {row: cause for row, cause in unreadable.items() if counted[row]} | foreign
 
     def _timestamps(
         self, column: pl.Series | None, count: int, record_times_ms: NDArray[np.int64] | None
@@ -152,7 +170,7 @@ def _nameless(fields: dict[str, pl.Series], identity: tuple[str, ...], count: in
     return np.flatnonzero(missing).tolist()
 
 
-def _without_blanks(problems: Problems, column: pl.Series, blanks: str = _NO_VALUE) -> Problems:
+def _without_blanks(problems: Problems, column: pl.Series, blanks: str = NO_VALUE) -> Problems:
     """An export's way of saying that there is no value is no problem."""
     if not problems:
         return problems

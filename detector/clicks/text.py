@@ -12,6 +12,9 @@ from detector.compiled import kernel
 Problems = dict[int, str]
 """What is wrong, by row. Each text is a cause, then perhaps `: ` and the particulars."""
 
+NO_VALUE = r"(?i)^(?:|--?|null|none|nan|nat|#?n/?a|\\n|undefined)$"
+"""The ways in which exports say that there is no value."""
+
 MAX_ID_BYTES = 1024
 MAX_TEXT_CHARACTERS = 4096
 

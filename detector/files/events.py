@@ -12,6 +12,7 @@ import polars as pl
 from detector.clicks.batch import ClickBatch
 from detector.clicks.cells import TWO_SOURCES, leaves
 from detector.clicks.costs import POINT_OR_COMMA
+from detector.clicks.currencies import NO_RATE
 from detector.clicks.kinds import EventKind
 from detector.clicks.mapping import Column, columns_named, event_columns, listed
 from detector.clicks.reader import EventReader
@@ -72,8 +73,9 @@ class EventFiles:
     def notes(self) -> list[str]:
         """Sentences for the summary. They quote the input, so show them as plain text."""
         advice = self._reader.mapping.advice(tuple(self._columns))
+        remarks = self._remarks.notes(priced="cost" in self.mapping)
         on_files = [note for format in self._formats for note in format.notes]
-        notes = (*on_files[:_MOST_FILE_NOTES], *self._settled, *self._remarks.notes(), advice)
+        notes = (*on_files[:_MOST_FILE_NOTES], *self._settled, *remarks, advice)
         return [note for note in notes if note]
 
     @property
@@ -136,7 +138,17 @@ class EventFiles:
                     if not (choice and self._settle(*choice)):
                         raise UsageError(first_problem(doubtful, column))
                     return self._events(file, records, columns)
+        if frame["unread"].count() and (foreign := frame["unread"].str.starts_with(f"cost {NO_RATE}")).any():
+            raise UsageError(f"{first_problem(frame.filter(foreign), 'unread')}. {self._rates_advice()}")
         return frame
+
+    def _rates_advice(self) -> str:
+        advice = (
+            "Give each a rate, as in --set input.exchange_rates.USD=1 --set input.exchange_rates.EUR=1.08"
+        )
+        if "currency" in self.mapping:
+            advice += f". If `{self.mapping['currency']}` is not the cost's currency, add --map currency="
+        return advice
 
     def _settle(self, setting: str, *values: str) -> bool:
         """Look through the input for a value that can be read in only one of two ways, and take that way."""

@@ -4,6 +4,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from detector.clicks.batch import IS_READABLE
+from detector.clicks.costs import NO_COST
 from detector.clicks.kinds import CLICK, EventKind
 from detector.errors import UsageError
 
@@ -20,6 +22,7 @@ class Remarks:
         self._records = self._rejected = self._events = 0
         self._first_rejection = ""
         self._unread: dict[str, tuple[int, str]] = {}
+        self._costless, self._first_costless = 0, ""
         self._whole_minutes = True
         self._earliest = self._latest = 0
 
@@ -31,9 +34,13 @@ class Remarks:
         self._rejected += rejected
         if frame["unread"].null_count() < frame.height:
             cause = pl.col("unread").str.split(": ").list.first().alias("cause")
-            for (name,), rows in frame.drop_nulls("unread").group_by(cause, maintain_order=True):
+            for (name,), rows in frame.filter(pl.col("unread") != NO_COST).group_by(
+                cause, maintain_order=True
+            ):
                 count, example = self._unread.get(name, (0, first_problem(rows, "unread")))
                 self._unread[name] = count + rows.height, example
+        if self._kind is CLICK and frame["cost"].has_nulls():
+            self._watch_costs(frame)
         if len(times := readable_times(frame)):
             if not self._events:
                 self._earliest, self._latest = int(times.min()), int(times.max())
@@ -51,17 +58,30 @@ class Remarks:
             none = f"none of {self._records:,} records read is a {self._kind.noun}"
             raise UsageError(f"{self._first_rejection} ({none})")
 
-    def notes(self) -> list[str]:
+    def notes(self, *, priced: bool) -> list[str]:
+        """`priced` says that the input has costs, so that a click without one is worth a word."""
         notes = [
             f"{count:,} {self._kind.noun}{' was' if count == 1 else 's were'} read without a field. "
             f"First: {example}"
             for count, example in self._unread.values()
         ]
+        if priced and self._costless:
+            notes.append(
+                f"{self._costless:,} of {self._events:,} clicks had no cost, and added nothing to any "
+                f"amount. The first is in {self._first_costless}."
+            )
         if self._kind is CLICK and self._events >= 20 and self._whole_minutes:
             notes.append("Times have no seconds, so clicks within one minute look simultaneous.")
         if self._events and self._latest < _YEAR_2000_US and not self._time_format_given:
             notes.append("All times were read as before the year 2000. If wrong, set input.time_format.")
         return notes
+
+    def _watch_costs(self, frame: pl.DataFrame) -> None:
+        costless = frame.select(IS_READABLE & pl.col("cost").is_null()).to_series()
+        if costless.any() and not self._costless:
+            row = costless.arg_true()[0]
+            self._first_costless = f"{frame['file'][row]}, line {frame['line'][row]}"
+        self._costless += int(costless.sum())
 
     def _refuse_serial_dates(self, file: str, times: NDArray[np.int64]) -> None:
         """A spreadsheet's 46389.42 is in 2027. Read as seconds, a day's clicks would be one burst."""

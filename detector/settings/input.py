@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic import Field, PositiveFloat, SecretStr, ValidationError, field_validator
 
 from detector.settings.section import Section
 
@@ -22,10 +22,11 @@ FieldName = Literal[
     "referrer",
     "impression_time",
     "cost",
+    "currency",
     "placement_id",
     "conversion_time",
 ]
-ConversionFieldName = Literal["click_id", "timestamp", "value"]
+ConversionFieldName = Literal["click_id", "timestamp", "value", "currency"]
 ReadingSetting = Literal[
     "format", "delimiter", "header", "encoding", "time_format", "time_zone", "date_order", "decimal_mark"
 ]
@@ -52,6 +53,9 @@ class InputSettings(Section):
     """How to read 01/02/2027. In a file, a date such as 13/02/2027 settles it."""
     decimal_mark: Literal["point", "comma"] | None = None
     """How to read a cost of 1,250. In a file, a cost such as 0,25 settles it."""
+    exchange_rates: dict[str, PositiveFloat] = Field(default_factory=dict)
+    """What one unit of each currency counts as, as in { USD = 1, EUR = 1.08 }. Costs in several currencies
+    are added up only by these rates. A cost that names no currency is taken as it is."""
     format: Literal["csv", "jsonl", "json", "parquet", "access-log"] | None = None
     """The format of files, where their content should not decide."""
     encoding: str | None = None
@@ -61,7 +65,7 @@ class InputSettings(Section):
     header: bool = True
     """Whether CSV files start with their columns' names. If not, the columns are named 1, 2 and so on."""
     conversion_map: dict[ConversionFieldName, str] = Field(default_factory=dict)
-    """As `map`, for a conversion's click_id, timestamp and value. `map` and `preset` are for clicks only."""
+    """As `map`, for a conversion's click_id, timestamp, value and currency. `map` is for clicks only."""
     conversion_filter: dict[str, list[str]] = Field(default_factory=dict)
     """As `filter`, for conversions: { status = ["approved"] }."""
     conversion_settings: dict[ReadingSetting, str | bool] = Field(default_factory=dict)
@@ -71,7 +75,8 @@ class InputSettings(Section):
     max_record_bytes: int = Field(default=2**20, ge=1024, le=2**26)
     """A larger record is rejected unread."""
     registry_url: SecretStr | None = None
-    """The Schema Registry that holds the schemas of Avro values, as in https://registry:8081."""
+    """The Schema Registry that holds the schemas of Avro values, as in https://registry:8081.
+    End it with /contexts/NAME to read one schema context."""
     registry_username: str | None = None
     """The user or API key, for basic authentication."""
     registry_password: SecretStr | None = None
@@ -124,6 +129,11 @@ class InputSettings(Section):
                 listed = values if isinstance(values, list) else str(values).split(",")
                 flat[source] = [str(value).strip() for value in listed]
         return flat
+
+    @field_validator("exchange_rates")
+    @classmethod
+    def _capitalise_currencies(cls, given: dict[str, float]) -> dict[str, float]:
+        return {currency.strip().upper(): rate for currency, rate in given.items()}
 
     @field_validator("time_format")
     @classmethod

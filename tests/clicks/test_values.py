@@ -119,9 +119,9 @@ def test_ids_stay_text():
 
 
 def test_costs_in_any_dress():
-    expected = {0.25: 0.25, "2.5e-1": 0.25, "$0.25": 0.25, "0,25 €": 0.25, "0.25 USD": 0.25, "0,250": 0.25}
+    expected = {0.25: 0.25, "2.5e-1": 0.25, "$0.25": 0.25, "0,25 $": 0.25, "0.25 USD": 0.25, "0,250": 0.25}
     expected |= dict.fromkeys(["1,234.5", "1.234,5", "1\xa0234,5", "1'234.5"], 1234.5)
-    expected |= {"-1": -1, "": None, "n/a": None, "NaN": None, "\\N": None}
+    expected |= {"-1": -1, "-$1": -1, "$-1": -1}
     frame = decode([{**CLICK, "cost": value} for value in expected]).frame
     assert frame["cost"].to_list() == list(expected.values())
     assert frame["unread"].count() == 0
