@@ -3,6 +3,7 @@
 import signal
 import sys
 from collections.abc import Iterator
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -24,14 +25,23 @@ Names = list[str] | None
 
 
 def simulate(
+    scenario: Annotated[
+        Literal["basic", "market"],
+        Option(help="market: days of messier traffic, with placements, conversions and who is guilty."),
+    ] = "basic",
     seed: Annotated[int, Option(metavar="N", help="The same seed and options give the same clicks.")] = 0,
     out: Annotated[
         Path | None, Option(metavar="FILE", help="A .csv, .jsonl or .parquet file. Default: standard output.")
     ] = None,
+    conversions: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the market's conversions to this file.")
+    ] = None,
     bootstrap_servers: BootstrapServers = None,
     topic: Annotated[str | None, Option(metavar="NAME", help="Send to this topic. Default: clicks.")] = None,
-    rate: Annotated[float, Option(metavar="N", help="Honest clicks a second, on average.")] = 20,
-    hours: Annotated[float | None, Option(metavar="N", help="Simulated time. Default: 3.")] = None,
+    rate: Annotated[
+        float | None, Option(metavar="N", help="Honest clicks a second. Default: 20; market 8.")
+    ] = None,
+    hours: Annotated[float | None, Option(metavar="N", help="Simulated time. Default: 3; market 24.")] = None,
     clicks: Annotated[int | None, Option(metavar="N", help="Stop after exactly this many.")] = None,
     attacks: Annotated[
         Names,
@@ -65,6 +75,8 @@ def simulate(
     from detector import simulation
     from detector.report.outputs import STANDARD_STREAM, open_outputs
     from detector.simulation import formats, pace
+    from detector.simulation.market.stream import CLICK_COLUMNS, CONVERSION_COLUMNS
+    from detector.simulation.render import COLUMNS
 
     kafka = settings_from(
         config, assignments, flags={"kafka.bootstrap_servers": bootstrap_servers, "kafka.input_topic": topic}
@@ -72,6 +84,8 @@ def simulate(
     to_topic, target = bool(bootstrap_servers or topic), out or STANDARD_STREAM
     if to_topic and (out or form):
         raise UsageError("--out and --format are for files; leave them out to send to a topic")
+    if live and conversions:
+        raise UsageError("--conversions is written when the run ends; leave out --live")
     if live and start:
         raise UsageError("--live starts now; leave out --start")
     if (live or endless) and (target != STANDARD_STREAM or form == "parquet"):
@@ -81,7 +95,13 @@ def simulate(
             "say where the clicks go: --out clicks.csv, --bootstrap-servers HOST:PORT, or a pipe"
         )
 
+    if not to_topic:
+        click_form = form or ("jsonl" if target == STANDARD_STREAM else formats.format_of(target))
+    conversion_form = formats.format_of(conversions, "--conversions", form) if conversions else None
+
+    spool = formats.Spool()
     frames = simulation.simulate(
+        scenario=scenario,
         seed=seed,
         hours=hours,
         rate=rate,
@@ -92,17 +112,23 @@ def simulate(
         clicks=clicks,
         endless=endless,
         start=_moment("now" if live else start),
+        on_conversions=spool.add if conversions else None,
     )
     tally = _Tally()
     frames = tally.counting(pace.live(frames) if live else frames)
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        if to_topic:
-            _send(frames, kafka, key, partitions, times or "epoch")
-        else:
-            form = form or ("jsonl" if target == STANDARD_STREAM else formats.format_of(target))
-            with open_outputs({"--out": target}, [config]) as files:
-                formats.write_stream(frames, files["--out"], form, times)
+        targets = {"--out": None if to_topic else target, "--conversions": conversions}
+        with closing(spool), open_outputs(targets, [config]) as files:
+            if to_topic:
+                _send(frames, kafka, key, partitions, times or "epoch")
+            else:
+                columns = CLICK_COLUMNS if scenario == "market" else COLUMNS
+                formats.write_stream(frames, files["--out"], click_form, times, columns)
+            if conversion_form:
+                formats.write_stream(
+                    spool, files["--conversions"], conversion_form, times, CONVERSION_COLUMNS
+                )
     except KeyboardInterrupt:
         if not (live or endless):
             raise
@@ -114,6 +140,8 @@ def simulate(
     typer.echo(
         f"{tally.clicks:,} simulated clicks, {tally.fraud:,} of them fraud, written to {where}", err=True
     )
+    if conversions:
+        typer.echo(f"{spool.rows:,} simulated conversions written to {conversions}", err=True)
 
 
 def _moment(text: str | None) -> datetime:

@@ -125,9 +125,9 @@ def slow_botnet(episode: Episode) -> Source:
 @_attack(_SMALL, least_rate=0.06)
 def campaign_drain(episode: Episode) -> Source:
     """A rival's devices click one campaign wherever it shows, to use up its budget."""
-    market = episode.world.market
+    inventory = episode.world.inventory
     campaign, country = (
-        episode.rng.integers(2, market.campaigns // 2),
+        episode.rng.integers(2, inventory.campaigns // 2),
         episode.home_of(episode.publishers(1, 1)),
     )
     rivals, hideout = episode.actors(episode.between(40, 200)), _hideout(episode)
@@ -160,7 +160,7 @@ def click_spam(episode: Episode) -> Source:
             time,
             device,
             publisher=publisher,
-            campaign=span.rng.integers(episode.world.market.campaigns, size=len(time)),
+            campaign=span.rng.integers(episode.world.inventory.campaigns, size=len(time)),
             delay=span.rng.uniform(0.5, stale_s, len(time)),
         )
 
@@ -213,7 +213,7 @@ def crawler(episode: Episode) -> Source:
         time = span.arrivals(episode.rate)
         device = devices(span.fresh(len(time)), 0)
         machine = span.rng.integers(machines, size=len(time))
-        return draft(time, device, in_network(episode.key, machine, device), crawler=name)
+        return draft(time, device, in_network(episode.key, machine, device), agent=name)
 
     return clicks
 
@@ -222,7 +222,7 @@ def crawler(episode: Episode) -> Source:
 def click_injection(episode: Episode) -> Source:
     """Malware on real phones clicks the instant that an ad loads, or dates the click before it."""
     candidates = episode.publishers(8, 8)
-    publisher = candidates[[episode.world.market.times_impressions[candidates].argmax()]]
+    publisher = candidates[[episode.world.inventory.times_impressions[candidates].argmax()]]
 
     def clicks(span: Span) -> Records:
         time = span.arrivals(episode.rate)
@@ -259,7 +259,7 @@ def human_botnet(episode: Episode) -> Source:
 @_close_call(_SMALL, least_rate=0.1)
 def spread_farm(episode: Episode) -> Source:
     """A farm that favours no publisher: each gets clicks roughly in proportion to its size."""
-    rank = np.geomspace(2, episode.world.market.publishers + 1, 2000).astype(np.int64) - 2
+    rank = np.geomspace(2, episode.world.inventory.publishers + 1, 2000).astype(np.int64) - 2
     return _farm(episode, rank, episode.home_of(episode.publishers(1, 1)))
 
 

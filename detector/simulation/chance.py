@@ -36,6 +36,12 @@ def below(limit: NDArray[Any] | int, *parts: Part) -> Indexes:
     return np.asarray(unit(*parts) * limit, np.int64)
 
 
+def factor(sigma: float, *parts: Part) -> Floats:
+    """A multiplier around 1, close to log-normal, that the same parts always give again."""
+    draw = 0.01 + 0.98 * unit(*parts)
+    return np.asarray((draw / (1 - draw)) ** (0.6 * sigma))
+
+
 def era(time: Floats, length_s: float, owner: NDArray[Any]) -> Indexes:
     """Counts spells of `length_s`, which turn over at a different moment for each owner."""
     return np.asarray(np.floor(time / length_s + unit("era", owner)), np.int64)

@@ -1,10 +1,12 @@
 """Simulated frames as they are sent: JSON values, or a CSV, JSON Lines or Parquet file."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 from typing import IO, Literal
 
 import polars as pl
+import polars.selectors as cs
 from polars.io.plugins import register_io_source
 
 from detector.clicks.batch import TIME_FIELDS, ClickBatch
@@ -22,14 +24,15 @@ _ENDINGS: dict[str, Format] = {
     ".ndjson": "jsonl",
     ".parquet": "parquet",
 }
-_NO_CLICKS = pl.DataFrame(schema=COLUMNS)
-_AS_DATETIMES = pl.col(TIME_FIELDS).cast(pl.Datetime("us", "UTC"))
+_SPOOL_MEMORY_BYTES = 2**23
+_TIMES = cs.by_name(TIME_FIELDS, require_all=False)
+_AS_DATETIMES = _TIMES.cast(pl.Datetime("us", "UTC"))
 
 
 def with_times(frame: pl.DataFrame, times: Times) -> pl.DataFrame:
     """Times as ISO 8601 text or as epoch milliseconds."""
     if times == "epoch":
-        return frame.with_columns(pl.col(TIME_FIELDS) // 1000)
+        return frame.with_columns(_TIMES // 1000)
     return frame.with_columns(_AS_DATETIMES.dt.to_string("%Y-%m-%dT%H:%M:%S%.3fZ"))
 
 
@@ -46,23 +49,50 @@ def as_batch(frame: pl.DataFrame) -> ClickBatch:
     )
 
 
-def format_of(path: Path) -> Format:
+def format_of(path: Path, option: str = "--out", otherwise: Format | None = None) -> Format:
     """The format that a file's name calls for."""
     for ending, form in _ENDINGS.items():
         if path.name.lower().endswith(ending):
             return form
-    raise UsageError(f"--out {path}: end the name in one of {', '.join(_ENDINGS)}, or give --format")
+    if otherwise:
+        return otherwise
+    raise UsageError(f"{option} {path}: end the name in one of {', '.join(_ENDINGS)}, or give --format")
+
+
+class Spool:
+    """Frames put by, on disk once they are many, to be written after another file."""
+
+    def __init__(self) -> None:
+        self._file = SpooledTemporaryFile(_SPOOL_MEMORY_BYTES)  # noqa: SIM115
+        self._sizes: list[int] = []
+        self.rows = 0
+
+    def add(self, frame: pl.DataFrame) -> None:
+        self._sizes.append(self._file.write(frame.write_ipc(None).getvalue()))
+        self.rows += frame.height
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        self._file.seek(0)
+        return (pl.read_ipc(self._file.read(size)) for size in self._sizes)
+
+    def close(self) -> None:
+        self._file.close()
 
 
 def write_stream(
-    frames: Iterable[pl.DataFrame], file: IO[bytes], form: Format, times: Times | None = None
+    frames: Iterable[pl.DataFrame],
+    file: IO[bytes],
+    form: Format,
+    times: Times | None = None,
+    columns: pl.Schema = COLUMNS,
 ) -> None:
     """Unless `times` says otherwise, CSV gets ISO times, JSON epoch milliseconds and Parquet its own type."""
+    empty = pl.DataFrame(schema=columns)
     if form == "parquet":
-        _write_parquet(frames, file, times)
+        _write_parquet(frames, file, times, empty)
         return
     if form == "csv":
-        file.write(_NO_CLICKS.write_csv().encode())
+        file.write(empty.write_csv().encode())
     for frame in frames:
         if form == "csv":
             file.write(with_times(frame, times or "iso").write_csv(include_header=False).encode())
@@ -71,11 +101,13 @@ def write_stream(
         file.flush()
 
 
-def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes], times: Times | None) -> None:
+def _write_parquet(
+    frames: Iterable[pl.DataFrame], file: IO[bytes], times: Times | None, empty: pl.DataFrame
+) -> None:
     def typed(frame: pl.DataFrame) -> pl.DataFrame:
         return with_times(frame, times) if times else frame.with_columns(_AS_DATETIMES)
 
     try:
-        register_io_source(lambda *_: map(typed, frames), schema=typed(_NO_CLICKS).schema).sink_parquet(file)
+        register_io_source(lambda *_: map(typed, frames), schema=typed(empty).schema).sink_parquet(file)
     except pl.exceptions.ComputeError as error:  # how Polars reports a failed write
         raise OSError(str(error).rpartition("IO error: ")[2]) from None

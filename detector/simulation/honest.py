@@ -55,7 +55,7 @@ def carrier_nat(episode: Episode) -> Source:
 def office(episode: Episode) -> Source:
     """Staff behind one address, in working hours, with one managed browser and a trade paper in common."""
     offices = episode.actors(50) + 1
-    papers = episode.world.market.small_publishers(episode.rng, 30, new_chance=0)
+    papers = episode.world.inventory.small_publishers(episode.rng, 30, new_chance=0)
 
     def clicks(span: Span) -> Records:
         time = span.arrivals(episode.rate * 2.2)
@@ -125,7 +125,7 @@ def flash_crowd(episode: Episode) -> Source:
 @_honest((0.04, 0.15), minutes=(60, 240))
 def campaign_launch(episode: Episode) -> Source:
     """A new campaign starts at full budget in one country, with a takeover of a few publishers."""
-    campaign = episode.world.market.new_campaign(episode.rng)
+    campaign = episode.world.inventory.new_campaign(episode.rng)
     takeover = episode.rng.choice(20, 3, replace=False)
 
     def clicks(span: Span) -> Records:
@@ -139,7 +139,7 @@ def campaign_launch(episode: Episode) -> Source:
 @_honest((0.01, 0.05), minutes=(180, 360))
 def new_publisher(episode: Episode) -> Source:
     """A publisher joins with an audience that the network has never seen."""
-    publisher = episode.world.market.small_publishers(episode.rng, 1, new_chance=1)
+    publisher = episode.world.inventory.small_publishers(episode.rng, 1, new_chance=1)
 
     def clicks(span: Span) -> Records:
         time, device, _ = visitors(span, episode.key, episode.rate, episode.home_of(publisher))
@@ -152,7 +152,7 @@ def new_publisher(episode: Episode) -> Source:
 def niche_audience(episode: Episode) -> Source:
     """A town's paper or a hobby's forum: neighbours who click a handful of campaigns, and little else."""
     publisher = episode.publishers(1, 1)
-    campaigns = episode.rng.choice(episode.world.market.campaigns, 4, replace=False)
+    campaigns = episode.rng.choice(episode.world.inventory.campaigns, 4, replace=False)
     lines = episode.actors(episode.between(20_000, 80_000))
 
     def clicks(span: Span) -> Records:

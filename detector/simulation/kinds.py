@@ -42,10 +42,10 @@ class Episode:
         return max(1, round(self.rate * gap_s))
 
     def publishers(self, fewest: int, most: int) -> Indexes:
-        return self.world.market.small_publishers(self.rng, int(self.rng.integers(fewest, most + 1)))
+        return self.world.inventory.small_publishers(self.rng, int(self.rng.integers(fewest, most + 1)))
 
     def home_of(self, publishers: Indexes) -> int:
-        return int(self.world.market.home[publishers[0]])
+        return int(self.world.inventory.home[publishers[0]])
 
     def devices(self, actor: Part, country: int, platforms: Weights = ANY_PLATFORM) -> Keys:
         """The cast's devices, most of them in the given country."""

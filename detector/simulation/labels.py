@@ -5,28 +5,37 @@ from collections.abc import Iterable
 from detector.errors import UsageError
 from detector.simulation import attacks, honest
 from detector.simulation.kinds import Role
+from detector.simulation.market import passing
+from detector.simulation.market import stream as market
 
 KINDS = honest.KINDS | attacks.KINDS
+"""Those of the basic scenario."""
 ROLES = {name: kind.role for name, kind in KINDS.items()}
+ROLES |= {name: kind.role for name, kind in market.KINDS.items()}
 
 
-def _named(role: Role) -> tuple[str, ...]:
-    return tuple(name for name in KINDS if ROLES[name] is role)
+def _named(among: Iterable[str], *roles: Role) -> tuple[str, ...]:
+    return tuple(name for role in roles for name in among if ROLES[name] is role)
 
 
-HONEST = _named(Role.HONEST)
-NEUTRAL = _named(Role.NEUTRAL)
-ATTACKS = _named(Role.ATTACK)
-CLOSE_CALLS = _named(Role.CLOSE_CALL)
-FRAUD = ATTACKS + CLOSE_CALLS
-ORDINARY, LOOKALIKES = HONEST[0], HONEST[1:] + NEUTRAL
+# Of either scenario.
+HONEST = _named(ROLES, Role.HONEST)
+NEUTRAL = _named(ROLES, Role.NEUTRAL)
+FRAUD = _named(ROLES, Role.ATTACK, Role.CLOSE_CALL)
+
+ORDINARY = HONEST[0]
+LOOKALIKES = _named(KINDS, Role.HONEST, Role.NEUTRAL)[1:]
+ATTACKS = _named(KINDS, Role.ATTACK)
+CLOSE_CALLS = _named(KINDS, Role.CLOSE_CALL)
+MARKET_LOOKALIKES = _named(market.KINDS, Role.HONEST, Role.NEUTRAL)[1:]
+MARKET_ATTACKS = _named(market.KINDS, Role.ATTACK)
 
 ATTACK_GROUPS = {
     "standard": ATTACKS,
     "close_calls": CLOSE_CALLS,
     # Those that show within a minute, for short runs.
     "blatant": ("steady_bot", "flood", "crawler", "click_injection", "replayed_id"),
-    "all": FRAUD,
+    "all": ATTACKS + CLOSE_CALLS,
     "none": (),
 }
 LOOKALIKE_GROUPS = {
@@ -34,6 +43,13 @@ LOOKALIKE_GROUPS = {
     "all": LOOKALIKES,
     "none": (),
 }
+MARKET_ATTACK_GROUPS = {
+    "standard": MARKET_ATTACKS,
+    "passing": tuple(passing.KINDS),
+    "all": MARKET_ATTACKS,
+    "none": (),
+}
+MARKET_LOOKALIKE_GROUPS = {"standard": MARKET_LOOKALIKES, "all": MARKET_LOOKALIKES, "none": ()}
 
 
 def chosen(names: str | Iterable[str], groups: dict[str, tuple[str, ...]], what: str) -> tuple[str, ...]:

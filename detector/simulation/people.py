@@ -28,8 +28,9 @@ _COUNTRIES = {
     "PL": (0.02, 1, 0.35),
 }
 COUNTRIES = tuple(_COUNTRIES)
-COUNTRY_SHARE, _UTC_OFFSET_H, PRICE_LEVEL = np.array(list(_COUNTRIES.values())).T
+COUNTRY_SHARE, UTC_OFFSET_H, PRICE_LEVEL = np.array(list(_COUNTRIES.values())).T
 COUNTRY_MIX = Weights(COUNTRY_SHARE)
+LOW_WAGE_COUNTRIES = np.flatnonzero(PRICE_LEVEL < 0.3)
 
 ANDROID, IOS, DESKTOP = range(3)
 ANY_PLATFORM = Weights([0.57, 0.25, 0.18])
@@ -54,13 +55,21 @@ _PEAK = 1 + sum(height for height, _, _ in _WAVES)
 
 
 def devices(identity: Keys, country: Indexes | int, platforms: Weights = ANY_PLATFORM) -> Keys:
-    platform = platforms.pick(unit("platform", identity))
+    return device_of(identity, country, platforms.pick(unit("platform", identity)))
+
+
+def device_of(identity: Keys, country: Indexes | int, platform: Indexes) -> Keys:
     return np.asarray(identity >> 7 << 7 | (platform << 4 | country).astype(np.uint64))
 
 
 def with_new_id(device: Keys, resets: Indexes) -> Keys:
     """The same handset, in the same country, after its id was reset so many times."""
     return np.asarray(key(device, resets) >> 7 << 7 | device & 127, np.uint64)
+
+
+def alike(identity: Keys, device: Keys) -> Keys:
+    """The device with that identity, in the country and on the platform of another."""
+    return device_of(identity, country_of(device), platform_of(device))
 
 
 def country_of(device: Keys) -> Indexes:
@@ -80,7 +89,7 @@ def habitual(device: Keys) -> Keys:
 
 
 def local_hour(time: Floats, country: Indexes | int) -> Floats:
-    return np.asarray((time / 3600 + _UTC_OFFSET_H[country]) % 24)
+    return np.asarray((time / 3600 + UTC_OFFSET_H[country]) % 24)
 
 
 def activity(time: Floats, country: Indexes | int) -> Floats:
@@ -152,7 +161,13 @@ def visitors(
     number = (began - 2**30) * (home_rate * _LENGTH_SHARE[length] / _LENGTH_CLICKS[length])
     visit = key(cohort, home * 4 + length, np.floor(number).astype(np.int64))
 
+    identity, returns_often = member(cohort, home, home_rate, visit)
+    device = devices(identity, home, platforms)
+    return time, np.where(returns_often, habitual(device), device), visit
+
+
+def member(cohort: Part, group: Indexes, rate: Floats | float, visit: Keys) -> tuple[Keys, NDArray[np.bool_]]:
+    """Who makes a visit, in a group that makes `rate` of them a second; and whether they return often."""
     tier = _TIERS.pick(unit("tier", visit))
-    members = np.ceil(home_rate * DAY_S * _TIER_SHARE[tier] / _VISITS_A_DAY[tier])
-    device = devices(key(cohort, home * 8 + tier, below(members, "member", visit)), home, platforms)
-    return time, np.where(tier >= _FIRST_HABITUAL_TIER, habitual(device), device), visit
+    members = np.ceil(rate * DAY_S * _TIER_SHARE[tier] / _VISITS_A_DAY[tier])
+    return key(cohort, group * 8 + tier, below(members, "member", visit)), tier >= _FIRST_HABITUAL_TIER

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from detector.clicks.batch import FIELDS
 from detector.simulation.chance import Keys, below, key
-from detector.simulation.market import Market
+from detector.simulation.inventory import Inventory
 from detector.simulation.people import COUNTRIES, IOS, country_of, platform_of
 from detector.simulation.software import USER_AGENTS, agent_for
 from detector.simulation.world import OPEN, OWN_ID, Records
@@ -24,16 +24,20 @@ _SYLLABLES = ("ka", "lo", "mi", "ne", "pu", "ra", "so", "ti", "vu", "ze")
 
 
 class Renderer:
-    def __init__(self, market: Market, labels: Sequence[str], click_salt: int) -> None:
-        self._market, self._click_salt = market, click_salt
+    def __init__(
+        self, inventory: Inventory, labels: Sequence[str], start: float, agents: pl.Series = USER_AGENTS
+    ) -> None:
+        self._inventory, self._agents = inventory, agents
+        # Salted with the start, so that a second live run into one topic repeats no click id.
+        self._click_salt = int(key(int(start * 1000))[0] >> 1)
         self._labels, self._countries = pl.Series(labels), pl.Series(COUNTRIES)
-        self._publishers = "p" + pl.Series(market.publisher_numbers).cast(pl.String)
-        self._campaigns = "c" + pl.Series(market.campaign_numbers).cast(pl.String)
-        names = ["".join(_SYLLABLES[int(digit)] for digit in str(n)) for n in market.publisher_numbers]
+        self._publishers = "p" + pl.Series(inventory.publisher_numbers).cast(pl.String)
+        self._campaigns = "c" + pl.Series(inventory.campaign_numbers).cast(pl.String)
+        names = ["".join(_SYLLABLES[int(digit)] for digit in str(n)) for n in inventory.publisher_numbers]
         self._referrers = pl.Series(
             [
                 None if app else f"https://{name}.example/"
-                for name, app in zip(names, market.is_app, strict=True)
+                for name, app in zip(names, inventory.is_app, strict=True)
             ],
             dtype=pl.String,
         )
@@ -43,7 +47,7 @@ class Renderer:
     def frame(self, records: Records) -> pl.DataFrame:
         device, publisher, campaign = (records[name].copy() for name in ("device", "publisher", "campaign"))
         platform = platform_of(device)
-        agent = agent_for(records["software"], platform, self._market.is_app[publisher].astype(np.int64))
+        agent = agent_for(records["software"], platform, self._inventory.is_app[publisher].astype(np.int64))
         time_ms = pl.Series(np.floor(records["time"] * 1000)).cast(pl.Int64)
         delay_ms = pl.Series(np.round(records["delay"] * 1000), nan_to_null=True).cast(pl.Int64)
         columns = {
@@ -51,16 +55,19 @@ class Renderer:
             "impression_time": (time_ms - delay_ms) * 1000,
             "ip": self._addresses(records["high"], records["low"]),
             "device_id": _device_ids(device, platform == IOS, records["id_style"]),
-            "click_id": _text(_hex(key(self._click_salt, records["click"]))),
-            "user_agent": USER_AGENTS.gather(np.where(records["crawler"] == OPEN, agent, records["crawler"])),
+            "click_id": self.click_ids(records["click"]),
+            "user_agent": self._agents.gather(np.where(records["agent"] == OPEN, agent, records["agent"])),
             "publisher_id": self._publishers.gather(publisher),
             "campaign_id": self._campaigns.gather(campaign),
             "country": self._countries.gather(country_of(device)),
             "referrer": self._referrers.gather(publisher),
-            "cost": self._market.cost_of(records["click"], device, publisher, campaign),
+            "cost": self._inventory.cost_of(records["click"], device, publisher, campaign),
             "label": self._labels.gather(records["label"].copy()),
         }
         return pl.DataFrame(columns, schema=COLUMNS)
+
+    def click_ids(self, click: Keys) -> pl.Series:
+        return _text(_hex(key(self._click_salt, click)))
 
     def _addresses(self, high: Keys, low: Keys) -> pl.Series:
         ipv6 = high != 0

@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 
 from detector.clicks.batch import FIELDS
 from detector.errors import UsageError
-from detector.simulation import ATTACKS, CLOSE_CALLS, FRAUD, HONEST, NEUTRAL, ROLES, simulate
+from detector.simulation import ATTACKS, CLOSE_CALLS, FRAUD, LOOKALIKES, simulate
 from detector.simulation.pace import live
 from detector.simulation.people import Span
 
@@ -33,7 +33,7 @@ def test_a_run_at_another_time_repeats_no_click_id():
 
 
 def test_every_kind_appears_in_time_order_with_all_fields(traffic):
-    assert set(traffic["label"]) == set(ROLES) == {*HONEST, *NEUTRAL, *ATTACKS, *CLOSE_CALLS}
+    assert set(traffic["label"]) == {"honest", *LOOKALIKES, *ATTACKS, *CLOSE_CALLS}
     assert traffic["timestamp"].is_sorted()
     assert traffic.select(*FIELDS).schema == FIELDS
     assert traffic.select("timestamp", "ip", "click_id", "cost").null_count().sum_horizontal().item() == 0

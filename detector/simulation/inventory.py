@@ -20,12 +20,11 @@ _NEWCOMERS = 2000
 _QUICKEST_HUMAN_S = 0.45
 
 
-class Market:
+class Inventory:
     """Publishers and campaigns are numbered from the largest down; their ids are shuffled."""
 
-    def __init__(self, rng: np.random.Generator, rate: float) -> None:
-        self.publishers = int(np.clip(70 * rate**0.42, 70, 9000))
-        self.campaigns = int(np.clip(40 * rate**0.36, 40, 3000))
+    def __init__(self, rng: np.random.Generator, publishers: int, campaigns: int) -> None:
+        self.publishers, self.campaigns = publishers, campaigns
         self._salt = int(rng.integers(2**62))
         self._found_publishers(rng)
         self._book_campaigns(rng)
@@ -66,7 +65,7 @@ class Market:
     def _book_campaigns(self, rng: np.random.Generator) -> None:
         count = self.campaigns + _NEWCOMERS
         self.campaign_numbers = rng.choice(9000, count, replace=False) + 1000
-        self._bid = rng.lognormal(np.log(0.45), 0.65, count)
+        self.bid = rng.lognormal(np.log(0.45), 0.65, count)
         budget = (np.arange(self.campaigns) + 2.0) ** -0.9
         countries = rng.random((len(COUNTRIES), 1, self.campaigns)) < rng.beta(1, 1.5, self.campaigns)
         topics = rng.random((1, _TOPICS, self.campaigns)) < rng.beta(1.2, 1, self.campaigns)
@@ -84,8 +83,7 @@ class Market:
 
     def publisher_for(self, device: Keys, visit: Keys, time: Floats) -> Indexes:
         """A device's favourite, one of its three others, a story of the hour, or any that it comes by."""
-        audience = ((platform_of(device) == DESKTOP) * 2 + is_habitual(device)) * len(COUNTRIES)
-        audience += country_of(device)
+        audience = self._audience_of(device)
         favourite = self._audiences.pick(unit("favourite", device), audience)
         mood = unit("mood", visit)
         story = key(self._salt, below(self.publishers // 2, "story", visit))
@@ -96,6 +94,10 @@ class Market:
         )
         other = self._audiences.pick(unit("publisher", reason), audience)
         return np.where(unit("loyal", visit) < self._loyalty[favourite], favourite, other)
+
+    def _audience_of(self, device: Keys) -> Indexes:
+        row = (platform_of(device) == DESKTOP) * 2 + is_habitual(device)
+        return np.asarray(row * len(COUNTRIES) + country_of(device))
 
     def campaign_for(
         self, rng: np.random.Generator, device: Keys, publisher: Indexes, time: Floats
@@ -117,5 +119,5 @@ class Market:
         return np.asarray(delay + (rng.random(len(device)) < 0.015) * rng.exponential(900, len(device)))
 
     def cost_of(self, click: Keys, device: Keys, publisher: Indexes, campaign: Indexes) -> Floats:
-        price = self._bid[campaign] * self._price[publisher] * PRICE_LEVEL[country_of(device)]
+        price = self.bid[campaign] * self._price[publisher] * PRICE_LEVEL[country_of(device)]
         return np.asarray(np.maximum(np.round(price * (0.7 + 0.6 * unit("price", click)), 2), 0.01))
