@@ -23,7 +23,7 @@ def report(
     config: Config = None,
     assignments: Set = None,
 ) -> None:
-    """Write the HTML report for a period, from what `detector run` has published."""
+    """Write the HTML report for a period of whole hours, from what `detector run` has published."""
     start_us, end_us = period_from(start, end, whole_hours=True)
     flags = {"kafka.bootstrap_servers": bootstrap_servers, "kafka.output_topic": output_topic}
     settings = settings_from(config, assignments, flags=flags)

@@ -178,7 +178,7 @@ class Privacy:
         columns = [
             (action, clicks.get_column(field).to_list())
             for field, action in self._fields.items()
-            if field in TEXT_FIELDS
+            if field in TEXT_FIELDS and field in clicks.columns
         ]
         for row, event in enumerate(events):
             hidden = [(action, texts[row]) for action, texts in columns if texts[row]]

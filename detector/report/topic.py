@@ -1,7 +1,9 @@
 """Findings from what `detector run` has published."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 import msgspec
@@ -9,25 +11,23 @@ import numpy as np
 import polars as pl
 
 from detector.errors import UsageError
+from detector.kafka.clients import explained
 from detector.kafka.reader import read_to_end
-from detector.kafka.topics import MissingTopic
+from detector.kafka.topics import MissingTopic, Topics
 from detector.messages.flags import Flag
 from detector.messages.incidents import Case
 from detector.messages.totals import Totals
-from detector.messages.wire import SCHEMA, iso_time
+from detector.messages.wire import SCHEMA, encode, iso_time
 from detector.report.findings import Findings
 from detector.report.page import Origin
+from detector.report.retention import Clock, Retained
 from detector.report.wording import counted, moment
 from detector.settings.service import KafkaSettings
 
 _TOTALS_AT_ONCE = 20_000
 
-
-class _Metrics(msgspec.Struct, tag_field="type", tag="metrics"):
-    schema: int
-
-
-_decode = msgspec.json.Decoder(Flag | Case | Totals | _Metrics).decode
+_Message = Flag | Case | Totals | Clock
+_decode = msgspec.json.Decoder(_Message).decode
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,18 @@ class Hours:
     start_us: int | None
     end_us: int | None
 
+    @cached_property
+    def first(self) -> str:
+        """Messages write times so that they sort as text."""
+        return "" if self.start_us is None else iso_time(self.start_us)
+
+    @cached_property
+    def beyond(self) -> str:
+        return "~" if self.end_us is None else iso_time(self.end_us)
+
+    def holds(self, time: str) -> bool:
+        return self.first <= time < self.beyond
+
     def __str__(self) -> str:
         start = "the topic's start" if self.start_us is None else f"{moment(self.start_us)} UTC"
         end = "the topic's end" if self.end_us is None else f"{moment(self.end_us)} UTC"
@@ -44,55 +56,117 @@ class Hours:
 
 
 def read_findings(settings: KafkaSettings, hours: Hours, findings: Findings) -> Origin:
-    """Fill `findings` from the output topic and its dead letters."""
-    # Messages write times so that they sort as text.
-    start = "" if hours.start_us is None else iso_time(hours.start_us)
-    end = "~" if hours.end_us is None else iso_time(hours.end_us)
-    latest: dict[tuple[str | None, str, str | None], bytes] = {}
-    hours_held, foreign = set(), 0
-    for records in read_to_end(settings, settings.output_topic):
-        flags, cases = [], []
-        for value in filter(None, records.values()):
-            try:
-                message = _decode(value)
-            except (ValueError, RecursionError):
-                message = None
-            if message is None or message.schema != SCHEMA:
-                foreign += 1
-            elif isinstance(message, Flag) and start <= message.timestamp < end:
-                flags.append(message)
-            elif isinstance(message, Case) and message.start < end and message.end >= start:
-                cases.append(message)
-            elif isinstance(message, Totals):
-                hours_held.add(message.hour)
-                if start <= message.hour < end and findings.concerns(message.publisher_id):
-                    latest[message.publisher_id, message.hour, message.part] = value
-        findings.casebook.add_cases(cases)
-        findings.add_flags(flags)
+    """Fill `findings` from the output topic and its dead letters.
 
-    if not any(start <= hour < end for hour in hours_held):
-        held = f"Its hours run from {min(hours_held)} to {max(hours_held)}" if hours_held else ""
-        raise UsageError(
-            f"{settings.output_topic}: no totals {hours}. {held or 'Does `detector run` write to it?'}"
+    A period that reaches into what retention has removed is refused; one with no start begins after it.
+    """
+    topic, notes = settings.output_topic, []
+    cut = _cut_partitions(settings, topic)
+    if cut and hours.start_us is None:
+        retained = Retained(cut)
+        for messages in _messages(settings):
+            for message in messages:
+                retained.add(*message)
+        hours = Hours(_whole_start(topic, hours, retained), hours.end_us)
+        notes.append(
+            f"Retention has removed the start of the topic, so clicks before "
+            f"{moment(hours.start_us or 0)} UTC are left out: their hours may not be whole."
         )
-    values = iter(latest.values())
-    while some := list(islice(values, _TOTALS_AT_ONCE)):
-        findings.add_totals([_decode(value) for value in some])
+    retained = Retained(cut)
+    hours_held, foreign = _gather(settings, hours, findings, retained if cut else None)
+    if cut:
+        _whole_start(topic, hours, retained)
+    if not any(map(hours.holds, hours_held)):
+        held = f"Its hours run from {min(hours_held)} to {max(hours_held)}" if hours_held else ""
+        raise UsageError(f"{topic}: no totals {hours}. {held or 'Does `detector run` write to it?'}")
 
-    notes = [f"Totals are hourly, so this covers whole hours, {hours}."]
+    notes.append(f"This covers whole hours, {hours}.")
+    if hours.start_us is not None and hours.first < min(hours_held):
+        notes.append(f"The topic has no totals before {min(hours_held)}.")
     if hours != Hours(None, None):
         notes.append("An incident that reaches into that period is shown whole.")
     if foreign:
         notes.append(f"Left out: {counted(foreign, 'message')} that this version did not write.")
     with suppress(MissingTopic):
-        _read_dead_letters(settings, hours, findings)
-    return Origin(f"Kafka topic {settings.output_topic}", notes=notes)
+        notes += _read_dead_letters(settings, hours, findings)
+    return Origin(f"Kafka topic {topic}", notes=notes)
 
 
-def _read_dead_letters(settings: KafkaSettings, hours: Hours, findings: Findings) -> None:
-    """An unreadable record has no event time, so the broker's time places it."""
-    for records in read_to_end(settings, f"{settings.output_topic}.dead"):
+def _cut_partitions(settings: KafkaSettings, name: str) -> list[int]:
+    with explained(settings), Topics(settings) as topics:
+        return [partition for partition, start in topics.starts(topics.require(name)).items() if start > 0]
+
+
+def _whole_start(topic: str, hours: Hours, retained: Retained) -> int:
+    """Where the period starts, which must be in the part of the topic that is whole."""
+    whole_us = retained.whole_from_us()
+    start_us = whole_us if hours.start_us is None else hours.start_us
+    mend = "scan the clicks' logs, and keep the topic for longer (retention.ms, retention.bytes)"
+    if whole_us is None or start_us is None or not retained.has_totals_from(whole_us):
+        raise UsageError(
+            f"{topic}: retention has removed messages, and no hour that is left is known to be whole. "
+            f"Wait for the next hour of clicks, or {mend}"
+        )
+    if start_us < whole_us or (hours.end_us is not None and hours.end_us <= whole_us):
+        raise UsageError(
+            f"{topic}: retention has removed messages, so the totals {hours} may be too low. "
+            f"The topic is whole with --from {iso_time(whole_us).replace(':00.000Z', 'Z')} or later. "
+            f"For earlier hours, {mend}"
+        )
+    return start_us
+
+
+def _messages(settings: KafkaSettings) -> Iterator[list[tuple[_Message | None, int, int]]]:
+    """Each message, or None for one that is not ours, with its partition and when it was written."""
+    for records in read_to_end(settings, settings.output_topic):
+        found = zip(records.values(), records.partitions.tolist(), records.times_ms.tolist(), strict=True)
+        yield [(_message(value), partition, written_ms) for value, partition, written_ms in found if value]
+
+
+def _message(value: bytes) -> _Message | None:
+    try:
+        message: _Message = _decode(value)
+    except (ValueError, RecursionError):
+        return None
+    return message if message.schema == SCHEMA else None
+
+
+def _gather(
+    settings: KafkaSettings, hours: Hours, findings: Findings, retained: Retained | None
+) -> tuple[set[str], int]:
+    """Returns all the hours that the topic has totals for, and how many of its messages are not ours."""
+    # Held as bytes, which take less memory.
+    latest: dict[tuple[str | None, str, str | None], bytes] = {}
+    hours_held, foreign = set(), 0
+    for messages in _messages(settings):
+        flags, cases = [], []
+        for message, partition, written_ms in messages:
+            if retained:
+                retained.add(message, partition, written_ms)
+            if message is None:
+                foreign += 1
+            elif isinstance(message, Flag) and hours.holds(message.timestamp):
+                flags.append(message)
+            elif isinstance(message, Case) and message.start < hours.beyond and message.end >= hours.first:
+                cases.append(message)
+            elif isinstance(message, Totals):
+                hours_held.add(message.hour)
+                if hours.holds(message.hour) and findings.concerns(message.publisher_id):
+                    latest[message.publisher_id, message.hour, message.part] = encode(message)
+        findings.casebook.add_cases(cases)
+        findings.add_flags(flags)
+    values = iter(latest.values())
+    while some := list(islice(values, _TOTALS_AT_ONCE)):
+        findings.add_totals([_decode(value) for value in some])
+    return hours_held, foreign
+
+
+def _read_dead_letters(settings: KafkaSettings, hours: Hours, findings: Findings) -> list[str]:
+    """An unreadable record has no event time, so the broker's time places it. Returns any notes."""
+    doubtful = set(_cut_partitions(settings, settings.dead_letter_topic))
+    for records in read_to_end(settings, settings.dead_letter_topic):
         times_us = records.times_ms * 1000
+        doubtful -= set(records.partitions[times_us < (hours.start_us or 0)].tolist())
         within = (times_us >= (hours.start_us or 0)) & (times_us < (hours.end_us or 2**62))
         places, causes = [], []
         for row in np.flatnonzero(within).tolist():
@@ -104,3 +178,4 @@ def _read_dead_letters(settings: KafkaSettings, hours: Hours, findings: Findings
             places.append(f"{topic}, partition {partition}, offset {offset}")
             causes.append(cause)
         findings.add_rejections(pl.Series(places, dtype=pl.String), pl.Series(causes, dtype=pl.String))
+    return ["Retention has removed dead letters, so more records may have been rejected."] if doubtful else []

@@ -1,12 +1,18 @@
+import re
+from datetime import datetime
+
 import polars as pl
 import pytest
+from kafka import TopicPartition
 from typer.testing import CliRunner
 
 from detector.cli.main import app
 from detector.errors import UsageError
+from detector.kafka.topics import Topics
 from detector.kafka.writer import Writer
 from detector.settings import load_settings
 from detector.simulation import json_values, simulate
+from tests.pipeline import HOUR_US, Pipeline, traffic
 
 SMALL = ["--set", "state.memory_mb=8", "--set", "training.warm_up_clicks=1000"]
 
@@ -79,3 +85,60 @@ def test_an_empty_period_names_the_hours_that_exist(topic, folder):
 def test_a_bad_period_is_refused_before_connecting(period, message):
     with pytest.raises(UsageError, match=message):
         detector("report", *period)
+
+
+def gross(*options):
+    output = detector("report", *options)
+    return pl.read_csv("report-publishers.csv")["gross_clicks"].sum(), " ".join(output.split())
+
+
+def test_adjacent_periods_add_up_or_are_refused(topic, clicks):
+    with pytest.raises(UsageError, match=r"Use 2026-03-02T15:30\+05:30 or 2026-03-02T16:30\+05:30"):
+        detector("report", *topic, "--to", "2026-03-02T16:00+05:30")
+    parts = [gross(*topic, option, "2026-03-02T16:30+05:30")[0] for option in ("--to", "--from")]
+    assert min(parts) > 0
+    assert sum(parts) == len(clicks)
+
+
+def test_hours_ago_need_not_be_whole(topic, clicks):
+    assert gross(*topic, "--from", "9999d")[0] == len(clicks)
+
+
+def test_what_retention_has_removed_is_refused_or_left_out(broker, folder):
+    """Six hours in two runs. One partition loses the first run's messages, and then all of its own."""
+    pipeline = Pipeline(broker, folder)
+    broker.topic(3, name=pipeline.output_topic)
+    options = ["--bootstrap-servers", broker.address, "--output-topic", pipeline.output_topic]
+    # Days apart, so that the first run's totals are closed, and not published again.
+    clicks = traffic(6000, rate=0.3).with_row_index()
+    clicks = clicks.with_columns(pl.col("timestamp") + (pl.col("index") >= 2000) * 72 * HOUR_US).drop("index")
+
+    def delete_from_one_partition(ends):
+        with pipeline.admin() as admin:
+            admin.delete_records({TopicPartition(pipeline.output_topic, 1): ends[1]})
+
+    ends = []
+    for part in (clicks[:2100], clicks[2100:]):
+        pipeline.send(part)
+        pipeline.run()
+        with Topics(pipeline.settings().kafka) as topics:
+            ends.append(topics.written(topics.require(pipeline.output_topic)))
+    assert gross(*options)[0] == len(clicks)
+
+    delete_from_one_partition(ends[0])
+    with pytest.raises(UsageError, match=r"retention has removed.*whole with --from (\S+)") as refusal:
+        detector("report", *options, "--from", "2026-03-02")
+    start = re.search(r"--from (\S+)", str(refusal.value))[1]
+    start_us = int(datetime.fromisoformat(start).timestamp()) * 10**6
+    assert 0 < start_us - clicks["timestamp"][2099] <= 2 * HOUR_US
+    left = len(clicks.filter(pl.col("timestamp") >= start_us))
+    assert gross(*options, "--from", start)[0] == left > 0
+    count, output = gross(*options)
+    assert count == left
+    assert "Retention has removed the start of the topic" in output
+    with pytest.raises(UsageError, match="retention has removed"):
+        detector("report", *options, "--to", start)
+
+    delete_from_one_partition(ends[1])
+    with pytest.raises(UsageError, match="no hour that is left is known to be whole"):
+        detector("report", *options)
