@@ -54,6 +54,11 @@ class Engine:
         )
         return hashlib.sha256(f"{STATE_VERSION} {shape}".encode()).hexdigest()[:16]
 
+    @property
+    def aliases(self) -> dict[str, str]:
+        """The names under which open incidents are published. Whoever publishes them keeps it up."""
+        return self._incidents.aliases
+
     def process(self, frame: pl.DataFrame) -> Verdicts:
         """Judge clicks in the order given. The frame has the columns of `clicks.batch.SCHEMA`."""
         return self._process(frame, None)

@@ -53,6 +53,7 @@ class _Ledger(msgspec.Struct):
     waves: dict[str, tuple[float, int]] = {}
     opened: int = 0
     period: int = 0
+    aliases: dict[str, str] = {}
 
 
 class Incidents:
@@ -63,6 +64,7 @@ class Incidents:
         self._cases, self._waves, self._opened = ledger.cases, ledger.waves, ledger.opened
         self.period = ledger.period
         """The clock, in steps of UPDATE_SECONDS."""
+        self.aliases = ledger.aliases
         self._waiting = deque(ledger.waiting)
         self._counts = Counter(entity for flag in ledger.waiting for entity in flag.entities if entity)
         self._children = Counter(parent for case in self._cases.values() for parent in case.parents)
@@ -72,7 +74,9 @@ class Incidents:
         return len(self._cases)
 
     def export(self) -> dict[str, NDArray[Any]]:
-        ledger = _Ledger(self._cases, list(self._waiting), self._waves, self._opened, self.period)
+        ledger = _Ledger(
+            self._cases, list(self._waiting), self._waves, self._opened, self.period, self.aliases
+        )
         return {"incidents": np.frombuffer(msgspec.msgpack.encode(ledger), np.uint8)}
 
     def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:

@@ -52,7 +52,7 @@ def hash_texts(text: Bytes, starts: Keys, lengths: Keys, keys: Keys) -> None:
         keys[i] = mix(key, 0x632BE5AB) | 1 if lengths[i] else 0
 
 
-def keys_of(texts: list[str]) -> Keys:
+def keys_of(texts: list[str] | pl.Series) -> Keys:
     keys = np.empty(len(texts), np.int64)
     with text_spans(pl.Series(texts, dtype=pl.String)) as spans:
         hash_texts(*spans, keys)

@@ -90,7 +90,7 @@ class FlagWriter:
             return []
         clicks = batch.frame[rows]
         flags = self._describe(clicks, verdicts)
-        events = self._privacy.events(batch.events(rows), clicks)
+        events = self._privacy.conceal(flags, clicks, batch.events(rows))
         for flag, source, event in zip(flags, sources, events, strict=True):
             # The id is made from the event as published, so it cannot be used to guess a hidden field.
             flag.flag_id = sha256(_position(source) + event).hexdigest()[:32]
@@ -101,17 +101,17 @@ class FlagWriter:
     def describe(self, frame: pl.DataFrame, verdicts: Verdicts) -> list[Flag]:
         """The flags of a batch without id, source or event, which a summary has no use for."""
         rows = verdicts.flags.rows
-        return self._describe(frame[rows], verdicts) if len(rows) else []
+        if not len(rows):
+            return []
+        clicks = frame[rows]
+        flags = self._describe(clicks, verdicts)
+        self._privacy.conceal(flags, clicks)
+        return flags
 
     def _describe(self, clicks: pl.DataFrame, verdicts: Verdicts) -> list[Flag]:
         rows = verdicts.flags.rows
-        click_ids, *others = self._privacy.columns(clicks, (*_ID_FIELDS, "cost"))
+        click_ids, *others = (clicks.get_column(name).to_list() for name in (*_ID_FIELDS, "cost"))
         scores = verdicts.score[rows].astype(np.float64).round(4).tolist()
-        reasons, culprits = verdicts.flags.reasons, verdicts.flags.culprits
-        if self._privacy.hides_anything:
-            hide = self._privacy.entity
-            reasons = [[replace(each, entity=hide(each.entity)) for each in some] for some in reasons]
-            culprits = [culprit and hide(culprit) for culprit in culprits]
         return list(
             map(
                 Flag,
@@ -123,8 +123,8 @@ class FlagWriter:
                 verdicts.unbillable[rows].tolist(),
                 [score if score == score else None for score in scores],
                 verdicts.flags.models,
-                reasons,
-                culprits,
+                verdicts.flags.reasons,
+                verdicts.flags.culprits,
                 *others,
                 [_CATEGORY_NAMES[category] for category in verdicts.category[rows].tolist()],
             )

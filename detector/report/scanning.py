@@ -1,6 +1,5 @@
 """One pass over files: reading, judging and recording, each on a thread of its own."""
 
-import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +13,7 @@ from detector.clicks.batch import FIELDS
 from detector.engine.backfill import judge_all
 from detector.engine.core import Engine
 from detector.files import ClickSource
+from detector.messages.privacy import Privacy
 from detector.report.compiling import compile_notice
 from detector.report.recorder import Recorder
 from detector.report.wording import counted
@@ -54,10 +54,7 @@ def scan_source(source: ClickSource, engine: Engine, recorder: Recorder, console
 def notes_on(source: ClickSource, engine: Engine) -> list[str]:
     """What a reader should know about how the input was read and judged."""
     settings, status = engine.settings, engine.status()
-    notes = source.notes
-    if settings.output.drop_fields or settings.output.hash_fields:
-        # A note may end by quoting a field that must not show.
-        notes = [re.sub(r"""(?s): ['"].*""", "", note) for note in notes]
+    notes = list(map(Privacy(settings).sentence, source.notes))
     missing = [field for field in FIELDS if field not in source.mapping]
     if missing and status.clicks:
         notes.append(f"Not found, so checks that need them are off: {', '.join(missing)}.")
