@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from difflib import get_close_matches
-from hashlib import sha256
 from typing import Any
 
 import msgspec
@@ -21,7 +20,6 @@ from detector.settings.output import OPTIONAL
 
 _SKELETON = r'"(?:[^"\\]|\\.)*"\s*:|[{}]'  # an event's keys and braces
 _MOST_PATHS = 2000  # kept for suggestions; events whose keys are ids have no end of them
-_DIGEST_DIGITS = 16
 
 _decode = msgspec.json.Decoder(float_hook=str).decode
 
@@ -37,8 +35,6 @@ class HiddenNames:
             for name in getattr(settings.output, setting)
             if not name.endswith(OPTIONAL) and normalised(name) not in own
         }
-        self.digest = sha256(" ".join(sorted(self.unseen)).encode()).hexdigest()[:_DIGEST_DIGITS]
-        """The same for the same names, in any order or spelling."""
         self.clicks = 0
         """How many have been searched."""
         self._paths: dict[Column, None] = {}

@@ -1,7 +1,7 @@
 """Dropping or hashing named fields, wherever their values would show."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from enum import IntEnum
@@ -139,22 +139,6 @@ class Privacy:
         """As `entity`, and also without any hidden value of the click that each was found in."""
         pairs = zip(entities, self._screened(clicks, events), strict=True)
         return [self._entity(entity, secrets) for entity, (_, secrets) in pairs]
-
-    def columns(self, frame: pl.DataFrame, fields: Iterable[str]) -> list[list[Any]]:
-        """Fields of the clicks in `frame` as they may be shown."""
-        if not self._fields:
-            return [frame.get_column(field).to_list() for field in fields]
-        secrets = [each for _, each in self._screened(frame, [b"{}"] * len(frame))]
-        return [
-            [self._cell(field, *cell) for cell in zip(frame[field].to_list(), secrets, strict=True)]
-            if field in TEXT_FIELDS
-            else [None if field in self._fields else value for value in frame[field]]
-            for field in fields
-        ]
-
-    def events(self, events: list[bytes], clicks: pl.DataFrame) -> list[bytes]:
-        """Events as they may be shown. `clicks` holds what was read from them, row for row."""
-        return [event for event, _ in self._screened(clicks, events)] if self.hides_anything else events
 
     def _follow_sources(self, sources: dict[str, list[str]]) -> dict[str, _Action]:
         for field, paths in sources.items():

@@ -9,8 +9,6 @@ before whatever is left in its partition, so it is for no later hour than the ev
 
 from collections import Counter, defaultdict
 from collections.abc import Collection
-from itertools import islice
-from statistics import median_high
 
 import msgspec
 
@@ -18,7 +16,7 @@ from detector.messages.flags import Flag
 from detector.messages.totals import Totals
 from detector.messages.wire import HOUR_US, iso_time, times_us
 
-_CLOCK_FLAGS = 9  # their median tells the time, though four be late or dated ahead
+_CLOCK_FLAGS = 4  # the latest of so many tells the time, though some came late
 _ROLL_CALL_MS = 30_000  # every worker publishes its clock within this long
 _HOUR = slice(len("2027-01-02T10"))
 
@@ -32,7 +30,7 @@ class Clock(msgspec.Struct, tag_field="type", tag="metrics"):
 
 
 class _FlagClock:
-    """Event time as one partition's flags tell it."""
+    """Event time as the flags from one input partition in one output partition tell it."""
 
     def __init__(self) -> None:
         self.readings: list[tuple[int, str]] = []
@@ -45,7 +43,7 @@ class _FlagClock:
             self._since_ms = written_ms
         self._times.append(time)
         if len(self._times) == _CLOCK_FLAGS:
-            reading, self._times = median_high(self._times), []
+            reading, self._times = max(self._times), []
             if self.readings and self.readings[-1][1][_HOUR] == reading[_HOUR]:
                 self.readings.pop()
             self.readings.append((self._since_ms, reading))
@@ -57,7 +55,7 @@ class Retained:
     def __init__(self, cut_partitions: Collection[int]) -> None:
         self._cut = cut_partitions
         self._first_written_ms: dict[int, int] = {}
-        self._flag_clocks: dict[int, _FlagClock] = defaultdict(_FlagClock)
+        self._flag_clocks: dict[tuple[str, int], _FlagClock] = defaultdict(_FlagClock)
         self._clocks: list[tuple[int, str, str]] = []
         self._flags_left: Counter[str] = Counter()
         self._flags_due: dict[tuple[str, str | None, str | None], int] = {}
@@ -66,7 +64,8 @@ class Retained:
         self._first_written_ms.setdefault(partition, written_ms)
         if isinstance(message, Flag):
             self._flags_left[message.timestamp[_HOUR]] += 1
-            self._flag_clocks[partition].add(message.timestamp, written_ms)
+            source = str((message.source or {}).get("partition"))
+            self._flag_clocks[source, partition].add(message.timestamp, written_ms)
         elif isinstance(message, Totals):
             flagged = message.clicks["gross"] - message.clicks["net"]
             self._flags_due[message.hour, message.publisher_id, message.part] = flagged
@@ -99,12 +98,15 @@ class Retained:
             if written_ms <= later[0][0] + _ROLL_CALL_MS:
                 by_worker.setdefault(worker, clock)
         bounds = [max(by_worker.values())] if by_worker else []
-        # In a backlog, hours pass between two clocks. Flags are closer, unless from a worker that lags.
-        for other, flags in self._flag_clocks.items() if len(by_worker) <= 1 else ():
+        # In a backlog, hours pass between two clocks. Flags are closer, but one input partition may lag.
+        by_input: dict[str, list[str]] = defaultdict(list)
+        for (source, own), flags in self._flag_clocks.items():
             after_cut = (
-                time for written_ms, time in flags.readings if other == partition or written_ms > cut_ms
+                time for written_ms, time in flags.readings if own == partition or written_ms > cut_ms
             )
-            bounds += islice(after_cut, 1)
+            if time := next(after_cut, None):
+                by_input[source].append(time)
+        bounds += [max(map(min, by_input.values()))] if by_input else []
         return min(bounds, default=None)
 
     def _hours_short_of_flags(self) -> list[str]:

@@ -28,6 +28,7 @@ _TOTALS_AT_ONCE = 20_000
 
 _Message = Flag | Case | Totals | Clock
 _decode = msgspec.json.Decoder(_Message).decode
+_decode_totals = msgspec.json.Decoder(Totals).decode
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,7 @@ def _gather(
         findings.add_flags(flags)
     values = iter(latest.values())
     while some := list(islice(values, _TOTALS_AT_ONCE)):
-        findings.add_totals([_decode(value) for value in some])
+        findings.add_totals([_decode_totals(value) for value in some])
     return hours_held, foreign
 
 

@@ -58,7 +58,7 @@ class Judge:
     ) -> None:
         self._engine, self._lists, self._snapshots, self._metrics = engine, lists, snapshots, metrics
         self._topic, self._message_bytes = settings.kafka.input_topic, message_bytes
-        self._flags, self._incidents = FlagWriter(settings), IncidentWriter(settings)
+        self._flags, self._incidents = FlagWriter(settings), IncidentWriter(settings, engine.aliases)
         self._privacy = Privacy(settings)
 
     def outcomes(self, steps: Iterable[Step]) -> Iterator[Outcome]:

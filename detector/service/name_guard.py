@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing
+from hashlib import sha256
 
 from detector.clicks.batch import IS_READABLE, ClickBatch
 from detector.kafka.merge import Decode
@@ -21,6 +22,8 @@ _MOST_RECORDS = 1_000_000
 _ENOUGH_CLICKS = 1000
 _GRACE_SECONDS = 30
 _RETRY_SECONDS = 1
+_DIGEST_DIGITS = 8
+_MOST_CONFIRMED = 300  # a broker keeps 4,096 bytes beside an offset
 
 
 class NameGuard:
@@ -33,13 +36,19 @@ class NameGuard:
         self._kafka, self._decode, self._health = settings.kafka, decode, health
         self._grace_seconds = _GRACE_SECONDS if patient else 0
         self._names = HiddenNames(settings)
-        if self._names.digest in committed:
-            self._names.unseen.clear()
+        self._digests = {
+            name: sha256(name.encode()).hexdigest()[:_DIGEST_DIGITS] for name in self._names.unseen
+        }
+        seen_before = set(" ".join(committed).split())
+        for name, digest in self._digests.items():
+            if digest in seen_before:
+                del self._names.unseen[name]
 
     @property
     def confirmed(self) -> str:
-        """Stands for the names, once all have been seen; empty before."""
-        return "" if self._names.unseen else self._names.digest
+        """Stands for the names that have been seen."""
+        seen = [digest for name, digest in self._digests.items() if name not in self._names.unseen]
+        return " ".join(seen[:_MOST_CONFIRMED])
 
     def admitted(self, steps: Iterable[Step]) -> Iterator[Step]:
         """The same steps. Blocks at the first, or for an empty topic at the first click, and may raise."""

@@ -1,11 +1,13 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from detector.engine.verdicts import Incident
 from detector.errors import UsageError
 from detector.messages.flags import FlagWriter
 from detector.messages.incidents import IncidentWriter, incident_messages
+from detector.messages.privacy import Privacy
 from detector.settings import load_settings
 from tests.judged import START_US, judged
 
@@ -99,3 +101,88 @@ def test_hashing_without_a_key_is_refused():
 def test_the_environment_can_list_fields(monkeypatch, text):
     monkeypatch.setenv("DETECTOR_OUTPUT__DROP_FIELDS", text)
     assert load_settings().output.drop_fields == ("ip", "email")
+
+
+EMAIL = "Ann.Lee@example.org"
+
+
+@pytest.mark.parametrize("setting", ["output.drop_fields", "output.hash_fields"])
+@pytest.mark.parametrize("name", ["user.email", "user"])
+def test_a_hidden_field_of_the_event_shows_nowhere(setting, name):
+    event = {
+        "url": "/r?to=%2Fp%253Fu%253Dann.lee%2540example.org",
+        "user": {"email": EMAIL},
+        "payload": json.dumps({"to": EMAIL}).replace("@", "\\u0040"),
+        "seen": {EMAIL.upper(): [EMAIL]},
+    }
+    ids = {"click_id": "ann.lee_example.org-1", "device_id": EMAIL.lower(), "campaign_id": f"for {EMAIL}"}
+    shown = flag({setting: name}, event=event, entity=f"device:{EMAIL.lower()}", **ids)
+    assert "lee" not in json.dumps(shown).lower()
+    stand_in = Privacy(load_settings(None, KEY | {setting: name})).named("user.email", EMAIL) or "(hidden)"
+    assert (shown["click_id"], shown["culprit"]) == (f"{stand_in}-1", f"device:{stand_in}")
+
+
+@pytest.mark.parametrize("hidden", [4815162300, "4815162300", 4.8151623e9])
+def test_a_hidden_number_is_found_as_text_and_as_a_number(hidden):
+    event = {"account": hidden, "copies": [4815162300, 4815162300.0, "u4815162300"], "n": [4815, 1.5, True]}
+    shown = flag({"output.drop_fields": "account"}, event=event)
+    assert shown["click"] == {"copies": ["(hidden)", "(hidden)", "u(hidden)"], "n": [4815, 1.5, True]}
+
+
+def test_the_id_of_a_repeated_click_does_not_give_its_address_away():
+    shown = flag({"output.drop_fields": "ip"}, verdict="unbillable", entity="click:203_0_113_77-1")
+    assert shown["reasons"][0]["entity"] == "click:(hidden)-1"
+
+
+def test_a_hidden_word_does_not_rename_a_clicks_field():
+    event = {"role": "publisher", "publisher_id": "site9"}
+    assert flag({"output.drop_fields": "role"}, event=event)["click"] == {"publisher_id": "site9"}
+
+
+def test_an_event_too_costly_to_search_is_withheld():
+    event = {"contacts": [f"person{n}@example.org" for n in range(2000)]}
+    shown = flag({"output.drop_fields": "contacts"}, event=event, click_id="person7@example.org/1")
+    assert (shown["click"], shown["click_id"]) == (None, "(hidden)/1")
+
+
+def test_a_culprit_that_spells_a_hidden_value_keeps_one_name_through_a_restart():
+    settings, aliases = load_settings(None, {"output.drop_fields": "email"}), {}
+    opened = Incident(f"device:{EMAIL}", "opened", START_US, START_US, 10, 1.0, {}, "", {}, 0)
+    keys = []
+    for incident, click in [
+        (opened, {"verdict": "invalid", "device_id": EMAIL, "event": {"email": EMAIL}}),
+        (replace(opened, status="closed"), {}),
+    ]:
+        batch, verdicts = judged([click])
+        verdicts.incidents.append(incident)
+        keys += [case.incident_id for case in IncidentWriter(settings, aliases).cases(batch, verdicts)]
+    assert keys == ["device:(hidden)|2027-01-02T10:00:00.000Z|0"] * 2
+    assert aliases == {}
+
+
+@pytest.mark.parametrize(
+    ("cause", "shown"),
+    [
+        (f"timestamp is not a time: '{IP}'. Set it", "timestamp is not a time: (hidden). Set it"),
+        (f'cost is not an amount: "o\'x. {IP}"', "cost is not an amount: (hidden)"),
+        (f"no ip or device_id: ip is too long: '{IP}'", "no ip or device_id"),
+        (f"not valid Avro: bad symbol {IP}", "not valid Avro"),
+        ("no timestamp", "no timestamp"),
+    ],
+)
+def test_a_cause_keeps_its_mend_and_loses_its_value(cause, shown):
+    assert Privacy(load_settings(None, {"output.drop_fields": "ip"})).cause(cause) == shown
+    assert Privacy(load_settings()).cause(cause) == cause
+
+
+def test_a_field_can_be_asked_about_by_any_of_its_names():
+    names = {"output.drop_fields": "user,placement_id", "output.hash_fields": "ip"}
+    privacy = Privacy(load_settings(None, KEY | names))
+    assert privacy.named("User.Plan", "gold") is privacy.value("placement_id", "z1") is None
+    assert privacy.entity("placement:z1") == "placement:(hidden)"
+    assert privacy.named("client_ip", IP) == privacy.named("ip", IP) == privacy.value("ip", IP) != IP
+    assert (privacy.named("os", "ios"), privacy.hides("os"), privacy.hides("user.plan")) == (
+        "ios",
+        False,
+        True,
+    )

@@ -15,10 +15,12 @@ def time(hour):
     return iso_time(START_US + int(hour * HOUR_US))
 
 
-def flags(*hours):
+def flags(*hours, source=0):
     batch, verdicts = judged([{"verdict": "invalid"}])
     [flag] = FlagWriter(Settings()).describe(batch.frame, verdicts)
-    return [msgspec.structs.replace(flag, timestamp=time(hour)) for hour in hours]
+    return [
+        msgspec.structs.replace(flag, timestamp=time(hour), source={"partition": source}) for hour in hours
+    ]
 
 
 def clock(hour, worker="a"):
@@ -35,7 +37,9 @@ def totals(hour, flagged):
     [
         pytest.param([(1, -60, clock(1.5)), (0, 0, totals(1, 0)), (1, 5, clock(2.5))], 3, id="next clock"),
         pytest.param([(0, 0, flags(*[2.5] * 9, *[7] * 9)), (1, 5, clock(9))], 3, id="backlog"),
-        pytest.param([(0, 0, flags(0, 0, 900, 900, *[2.5] * 5))], 3, id="late and dated ahead"),
+        pytest.param([(0, 0, flags(0, 0, 2.5, 0))], 3, id="late flags"),
+        pytest.param([(0, 0, flags(2.5, 900, 2.5, 2.5)), (1, 5, clock(2.5))], 3, id="dated ahead"),
+        pytest.param([(0, 0, flags(*[0.5] * 9) + flags(*[2.5] * 4, source=1))], 3, id="an input lags"),
         pytest.param([(0, 0, flags(0.5)), (1, 5, clock(2.5))], 3, id="one late flag"),
         pytest.param(
             [(1, 0, flags(*[1.5] * 9)), (1, 1, flags(*[2.5] * 9)), (0, 0, totals(1, 0)), (1, 5, clock(9))],
@@ -43,7 +47,7 @@ def totals(hour, flagged):
             id="later flags of another partition",
         ),
         pytest.param(
-            [(0, 0, flags(*[0.5] * 9)), (1, 2, clock(0.5, "behind")), (1, 9, clock(2.5))], 3, id="two workers"
+            [(0, 0, totals(0, 0)), (1, 2, clock(0.5, "behind")), (1, 9, clock(2.5))], 3, id="two workers"
         ),
         pytest.param([(0, 0, flags(*[0.5] * 9, 2.5)), (1, 5, totals(2, 2))], 3, id="flags are missing"),
         pytest.param([(0, 0, clock(2.5)), (1, 5, totals(900, 2))], 3, id="flags dated ahead are missing"),
