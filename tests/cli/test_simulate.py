@@ -14,7 +14,7 @@ from detector.errors import DetectorError, UsageError
 from detector.files import open_clicks
 from detector.kafka.reader import read_to_end
 from detector.settings import load_settings
-from detector.simulation import simulate
+from detector.simulation import simulate, simulate_market
 
 
 @pytest.fixture(autouse=True)
@@ -102,3 +102,30 @@ def test_a_topic_gets_every_click_under_its_key(broker, options, key):
     assert len(clicks) == 600
     assert keys == [click.get(key) for click in clicks]
     assert key is None or {partition for records in fetched for partition in records.partitions} == {0, 1, 2}
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_the_market_writes_its_clicks_and_conversions(ending):
+    result = command(
+        f"--scenario market --hours 1 --rate 2 --out a.{ending} --conversions b.{ending} --times epoch"
+    )
+    expected = simulate_market(hours=1, rate=2)
+    assert f"{expected.conversions.height} simulated conversions" in result.stderr
+    for name, frame in zip("ab", expected, strict=True):
+        found = (pl.read_csv if ending == "csv" else pl.read_parquet)(f"{name}.{ending}")
+        assert_frame_equal(found.with_columns(pl.col("^.*time.*$") * 1000), frame)
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("--out a.csv --conversions b.csv", "add --scenario market"),
+        ("--scenario market --out a.csv --conversions a.csv", "also the target of --out"),
+        ("--scenario market --out a.csv --conversions b.txt", "--conversions b.txt: end the name"),
+        ("--scenario market --live --conversions b.csv", "leave out --live"),
+    ],
+)
+def test_conversions_that_cannot_be_written_leave_no_file(line, complaint):
+    with pytest.raises(UsageError, match=complaint):
+        command(line)
+    assert not list(Path().iterdir())

@@ -88,7 +88,7 @@ def crude_script(episode: MarketEpisode) -> Source:
     return clicks
 
 
-@_attack((0.04, 0.12), each_round(0.3, 1))
+@_attack((0.04, 0.12), each_round(0.3, 1), by_hand=True)
 def self_click(episode: MarketEpisode) -> Source:
     """An owner and their friends click their own ads, in sittings."""
     site, size = episode.cash_out(1, 1), max(episode.count(2, 8), episode.headcount(60, 150))
@@ -105,7 +105,7 @@ def self_click(episode: MarketEpisode) -> Source:
     return clicks
 
 
-@_attack((0.4, 1), each_round(0.2, 0.8))
+@_attack((0.4, 1), each_round(0.2, 0.8), by_hand=True)
 def device_farm(episode: MarketEpisode) -> Source:
     """Racks of a few Android models take a new id for each sitting, and install a few of the apps."""
     apps, models = episode.cash_out(1, 3, app=True), episode.count(3, 12)
@@ -260,7 +260,7 @@ def narrow_agents(episode: MarketEpisode) -> Source:
     return bots(episode, clicks)
 
 
-@_attack((0.25, 0.8), each_round(0.4, 1))
+@_attack((0.25, 0.8), each_round(0.4, 1), by_hand=True)
 def paid_to_click(episode: MarketEpisode) -> Source:
     """People in low-wage countries work through a list of sites against a timer."""
     workers = episode.audience(

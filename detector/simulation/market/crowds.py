@@ -194,5 +194,5 @@ def proxy_browser(episode: MarketEpisode) -> Source:
 
 
 _honest((0.3, 0.8))(basic.very_active.stage)
-kind(KINDS, Role.NEUTRAL, (0.8, 1.5))(basic.double_click.stage)
+kind(KINDS, Role.NEUTRAL, (0.8, 1.5), by_hand=True)(basic.double_click.stage)
 kind(KINDS, Role.NEUTRAL, (0.1, 0.4))(basic.redelivery.stage)

@@ -183,15 +183,22 @@ class MarketKind:
     percent: tuple[float, float]
     """The range of its clicks in a run, for a hundred honest ones."""
     timing: Timing
+    by_hand: bool
+    """Fraud that people click, or a repeat that only people make."""
 
 
 def kind(
-    among: dict[str, MarketKind], role: Role, percent: tuple[float, float], timing: Timing | None = None
+    among: dict[str, MarketKind],
+    role: Role,
+    percent: tuple[float, float],
+    timing: Timing | None = None,
+    *,
+    by_hand: bool = False,
 ) -> Callable[[Stage], Stage]:
     """Declare a kind, named after the function that stages it. Without a timing, it is always there."""
 
     def declare(stage: Stage) -> Stage:
-        among[stage.__name__] = MarketKind(stage.__name__, role, stage, percent, timing or always())
+        among[stage.__name__] = MarketKind(stage.__name__, role, stage, percent, timing or always(), by_hand)
         return stage
 
     return declare

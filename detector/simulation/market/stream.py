@@ -29,6 +29,7 @@ CONVERSION_COLUMNS = pl.Schema({"click_id": pl.String(), "timestamp": pl.Int64()
 
 _ORDINARY = "honest"
 _CODES = {name: code for code, name in enumerate(KINDS)}
+_BY_HAND = np.array([kind.by_hand for kind in KINDS.values()])
 _SLICE_CLICKS = 100_000
 _LEAST_ATTACK_CLICKS = 30
 
@@ -57,12 +58,8 @@ def play(seed: int, start: float, seconds: float, rate: float, names: tuple[str,
         honest = _clicks(world, cast, Role.HONEST, opens, closes, dice)
         fraud = _clicks(world, cast, Role.ATTACK, opens, closes, dice)
         span = Span(opens, closes, np.random.default_rng(dice))
-        repeats = [
-            amend(echo(span, honest), label=_CODES[kind.name])
-            for kind, _, echo in cast
-            if kind.role is Role.NEUTRAL
-        ]
         reported = feed.arrivals(joined([honest, fraud]), span)
+        repeats = _repeats(cast, span, honest, fraud)
         due, later = split_at(joined([later, honest, fraud, *repeats]), closes)
         yield Traffic(_click_frame(world, renderer, due), _conversion_frame(renderer, reported))
 
@@ -99,6 +96,19 @@ def _clicks(
     records = joined(drafts)
     world.complete(records, rng)
     return records.compress(world.inventory.is_open(records["publisher"], records["time"]))
+
+
+def _repeats(cast: list[_Part], span: Span, honest: Records, fraud: Records) -> list[Records]:
+    """Fraud is repeated as often as honest clicks are, or the lack of repeats would give it away."""
+    echoes = [(kind, echo) for kind, _, echo in cast if kind.role is Role.NEUTRAL]
+    repeats = [amend(echo(span, honest), label=_CODES[kind.name]) for kind, echo in echoes]
+    for kind, echo in echoes:
+        originals = fraud[_BY_HAND[fraud["label"]]] if kind.by_hand else fraud
+        # An echo has a rate in time: give it the time that so many honest clicks take.
+        worth_s = (span.end - span.start) * len(originals) / max(len(honest), 1)
+        copies = echo(Span(span.start, span.start + worth_s, span.rng), originals)
+        repeats.append(amend(copies, label=_CODES[kind.name], guilty=False))
+    return repeats
 
 
 def _click_frame(world: MarketWorld, renderer: Renderer, records: Records) -> pl.DataFrame:
