@@ -49,12 +49,13 @@ def check(
     }
     settings = settings_from(config, assignments, mappings, flags)
 
+    from detector.messages.privacy import Privacy
     from detector.report.checkup import print_checkup
     from detector.report.summary import new_console
 
-    console = new_console()
+    console, privacy = new_console(), Privacy(settings)
     if not files:
-        print_checkup(console, _sample_topic(settings))
+        print_checkup(console, _sample_topic(settings), privacy)
         return
 
     from detector.files import open_clicks, open_conversions
@@ -63,9 +64,9 @@ def check(
     sources = []
     for file in files:
         sources.append(open_clicks([file], settings.input))
-        print_checkup(console, _sample_file(sources[-1]))
+        print_checkup(console, _sample_file(sources[-1]), privacy)
     if conversions:
-        print_conversions(console, open_conversions(conversions, settings.input), sources)
+        print_conversions(console, open_conversions(conversions, settings.input), sources, privacy)
 
 
 def _sample_file(source: "ClickSource") -> "Sample":
@@ -84,15 +85,13 @@ def _sample_file(source: "ClickSource") -> "Sample":
 def _sample_topic(settings: "Settings") -> "Sample":
     import polars as pl
 
-    from detector.clicks.messages import MessageDecoder
+    from detector.kafka.decoding import RecordDecoder
     from detector.kafka.reader import sample
     from detector.report.checkup import Sample
 
-    decoder = MessageDecoder(settings.input)
+    decoder = RecordDecoder(settings.input, settings.kafka.input_topic)
     records = sample(settings.kafka, settings.kafka.input_topic, _TOPIC_RECORDS)
-    values = (records.buffer, records.starts, records.lengths)
     place = pl.format("partition {}, offset {}", pl.Series(records.partitions), pl.Series(records.offsets))
-    frame = decoder.decode(*values, records.times_ms).frame.with_columns(place.alias("place"))
-    notes = [decoder.diagnosis(*values), decoder.reader.mapping.advice(decoder.columns(*values))]
+    frame = decoder.decode(records).frame.with_columns(place.alias("place"))
     sources = {"timestamp": "(the Kafka record's own time)"} | decoder.reader.sources
-    return Sample(f"topic {settings.kafka.input_topic}", "latest", frame, sources, list(filter(None, notes)))
+    return Sample(f"topic {settings.kafka.input_topic}", "latest", frame, sources, decoder.notes(records))

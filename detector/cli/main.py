@@ -6,6 +6,7 @@ from importlib import import_module
 
 import typer
 
+from detector.cli.options import StrictCommand
 from detector.errors import DetectorError
 
 COMMANDS = ("demo", "scan", "run", "check", "report", "simulate", "evaluate")
@@ -19,7 +20,7 @@ app = typer.Typer(
 )
 app.callback()(lambda: None)
 for name in COMMANDS:
-    app.command(name)(getattr(import_module(f"detector.cli.{name}"), name))
+    app.command(name, cls=StrictCommand)(getattr(import_module(f"detector.cli.{name}"), name))
 
 
 def main() -> None:

@@ -16,6 +16,7 @@ from detector.clicks.mapping import FieldMapping
 from detector.clicks.tables import table_events
 from detector.clicks.text import Problems, too_large
 from detector.files import delimited_rows as rows_of
+from detector.files.limits import MOST_COLUMNS, batch_rows
 from detector.files.lines import TextFile
 from detector.files.records import Records
 
@@ -76,12 +77,13 @@ def _sniffed(line: str) -> str:
 
 
 def _header(number: int, line: str, delimiter: str) -> Header:
-    cells = [cell.strip() for cell in _cells(line[: csv.field_size_limit()], delimiter)]
+    cells = [cell.strip() for cell in _cells(line[: csv.field_size_limit()], delimiter)[: MOST_COLUMNS + 1]]
     names: dict[str, None] = {}
     for index, cell in enumerate(cells, 1):
         name = cell or f"column_{index}"
-        while name in names:
-            name += "'"  # still the same name to the mapping, which will not choose between them
+        # With a mark it is still the same name to the mapping, which will not choose between the two.
+        if name in names:
+            name += "'" if f"{name}'" not in names else f"'{index}"
         names[name] = None
     needed = max((index for index, cell in enumerate(cells, 1) if cell), default=0)
     return Header(number, delimiter, list(names), needed)
@@ -115,9 +117,22 @@ def read_delimited(text: TextFile, header: Header, limit: int, notes: list[str])
         rest = block[ends[-1] :] if count else block
         lines = (line + spans.cumsum() - spans)[states != rows_of.BLANK]
         line += int(spans.sum())
-        if len(lines):
-            table, faults = _parse(block, ends, states, header, limit)
-            yield Records(table, faults, lines, partial(table_events, table))
+        if 0 < len(lines) < count:
+            block, ends, states = _without_blank_rows(data, ends, states)
+        step = batch_rows(len(header.names))
+        for first in range(0, len(lines), step):
+            part, start = slice(first, first + step), ends[first - 1] if first else 0
+            table, faults = _parse(
+                block[start : ends[part][-1]], ends[part] - start, states[part], header, limit
+            )
+            yield Records(table, faults, lines[part], partial(table_events, table))
+
+
+def _without_blank_rows(
+    data: NDArray[np.uint8], ends: NDArray[np.int64], states: NDArray[np.int64]
+) -> tuple[bytes, NDArray[np.int64], NDArray[np.int64]]:
+    sizes, filled = np.diff(ends, prepend=0), states != rows_of.BLANK
+    return data[: ends[-1]][filled.repeat(sizes)].tobytes(), sizes[filled].cumsum(), states[filled]
 
 
 def _parse(
@@ -126,24 +141,21 @@ def _parse(
     """Polars gets regular rows only: any other is first written anew, or as an empty row."""
     faults: Problems = {}
     parts: list[bytes | memoryview] = []
-    done = blanks = 0
+    done = 0
     for row in np.flatnonzero(states).tolist():
         start = ends[row - 1] if row else 0
         parts.append(memoryview(block)[done:start])
         done = ends[row]
-        if states[row] == rows_of.BLANK:
-            blanks += 1
-            continue
         try:
             cells = _regular_cells(block[start:done], states[row], header, limit)
         except (ValueError, csv.Error) as error:
-            cells, faults[row - blanks] = [], str(error)
-        cells += [""] * (len(header.names) - len(cells))
+            cells, faults[row] = [], str(error)
         escaped = ('"' + cell.replace('"', '""') + '"' if cell else "" for cell in cells)
-        parts.append(header.delimiter.join(escaped).encode() + b"\n")
-    parts.append(memoryview(block)[done : ends[-1]])
+        padding = header.delimiter * (len(header.names) - max(1, len(cells)))
+        parts.append(f"{header.delimiter.join(escaped)}{padding}\n".encode())
+    parts.append(memoryview(block)[done:])
     # Polars would take text that begins with "x^" for compressed data, so that gets a line to skip first.
-    intact = len(parts) == 1 and ends[-1] == len(block) and not block.startswith(b"x")
+    intact = len(parts) == 1 and not block.startswith(b"x")
     table = pl.read_csv(
         block if intact else b"".join([b"\n", *parts]),
         has_header=False,

@@ -11,6 +11,7 @@ from detector.errors import UsageError
 from detector.files.access_log import is_log_line, read_access_log
 from detector.files.delimited import find_header, numbered_columns, read_delimited
 from detector.files.json_files import read_json_array, read_json_lines
+from detector.files.limits import MOST_COLUMNS
 from detector.files.lines import HEAD_BYTES, TextFile, guess_encoding
 from detector.files.opening import InputFile
 from detector.files.parquet import read_parquet
@@ -45,7 +46,7 @@ def find_format(
     with file.open() as content:
         head = content.read(HEAD_BYTES)
     if settings.format == "parquet" or (head.startswith(b"PAR1\x15") and not settings.format):
-        return Format("parquet", partial(read_parquet, file))
+        return Format("parquet", partial(read_parquet, file, settings.max_record_bytes))
     for magic, what in _NOT_READ.items():
         if head.startswith(magic):
             raise UsageError(f"{file.name}: this is {what}")
@@ -69,6 +70,8 @@ def find_format(
             header = find_header(text.first_lines, mapping, settings.delimiter)
         else:
             header = numbered_columns(text.first_lines, settings.delimiter)
+        if len(header.names) > MOST_COLUMNS:
+            raise UsageError(f"{file.name}: there are over {MOST_COLUMNS:,} columns. Export fewer")
         if settings.header and any(line.strip() for line in text.first_lines[: header.line - 1]):
             notes.append(f"{file.name}: the lines above the header, on line {header.line}, were passed over.")
         columns = tuple((column,) for column in header.names)

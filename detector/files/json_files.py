@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from detector.clicks.json_records import JsonRecords
 from detector.compiled import kernel
 from detector.errors import UsageError
+from detector.files.limits import MOST_RECORDS
 from detector.files.lines import TextFile
 from detector.files.records import Records
 
@@ -35,8 +36,8 @@ def read_json_array(text: TextFile, reader: JsonRecords, limit: int) -> Iterator
             )
         if rest and not block:  # the file ends inside its last record
             items[1, count], count = len(rest), count + 1
-        if count:
-            starts, lengths, lines = items[:, :count].copy()
+        for first in range(0, count, MOST_RECORDS):
+            starts, lengths, lines = items[:, first : min(count, first + MOST_RECORDS)].copy()
             records = reader.read(data, starts, lengths)
             yield Records(records.table, records.faults, lines, records.events)
 

@@ -4,12 +4,13 @@ import codecs
 import io
 import re
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import islice, pairwise
 
 import charset_normalizer
 import numpy as np
 from numpy.typing import NDArray
 
+from detector.files.limits import MOST_RECORDS
 from detector.files.opening import InputFile
 
 BLOCK_BYTES = 2**23
@@ -54,12 +55,12 @@ class TextFile:
                 block = following
 
     def whole_lines(self, limit: int) -> Iterator[bytes]:
-        """Blocks that end with a line feed. A line over `limit` may lose its middle, but stays over it."""
+        """Blocks of at most MOST_RECORDS lines. A line over `limit` may lose its middle, but stays over it."""
         rest = b""
         for block in self.blocks():
             end = block.rfind(b"\n") + 1
             if end:
-                yield b"".join((rest, memoryview(block)[:end]))
+                yield from _in_batches(b"".join((rest, memoryview(block)[:end])))
             rest = block[end:] if end else (rest + block)[: limit + 2]
 
     def lines(
@@ -72,8 +73,17 @@ class TextFile:
             ends = np.flatnonzero(data == ord("\n"))
             starts = np.concatenate(([0], ends[:-1] + 1))
             filled = data[starts] > ord(" ")
-            for row in np.flatnonzero(~filled).tolist():
-                filled[row] = bool(block[starts[row] : ends[row]].strip())
+            if not filled.all():
+                spaces = (data == ord(" ")) | ((data >= ord("\t")) & (data <= ord("\r")))
+                filled = filled if spaces.all() else ~np.logical_and.reduceat(spaces, starts)
             rows = np.flatnonzero(filled)
             yield block, starts[rows], (ends - starts)[rows], rows + first_line
             first_line += len(ends)
+
+
+def _in_batches(block: bytes) -> Iterator[bytes]:
+    feeds = np.frombuffer(block, np.uint8) == ord("\n")
+    if np.count_nonzero(feeds) <= MOST_RECORDS:
+        return iter((block,))
+    cuts = (np.flatnonzero(feeds)[:-1][MOST_RECORDS - 1 :: MOST_RECORDS] + 1).tolist()
+    return (block[start:end] for start, end in pairwise([0, *cuts, len(block)]))

@@ -3,7 +3,6 @@
 import bz2
 import gzip
 import lzma
-import shutil
 import sys
 import tempfile
 import zlib
@@ -13,12 +12,14 @@ from pathlib import Path
 from typing import IO, Any
 
 from detector.errors import UsageError
+from detector.files.limits import EXPANDS_TOO_FAR, expands_too_far
 
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
 
+_COPY_BYTES = 2**20
 _DECOMPRESSORS: dict[tuple[bytes, ...], Callable[[IO[bytes]], Any]] = {
     (b"\x1f\x8b",): gzip.open,
     (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"): zstd.open,
@@ -35,6 +36,7 @@ class InputFile:
         self.fraction_read = 0.0
         self._scratch = scratch
         self._raw: IO[bytes] | None = None
+        self._expanded: IO[bytes] | None = None
         with self._named_errors():
             if str(path) == "-":
                 self.path = self._copy(sys.stdin.buffer)
@@ -52,16 +54,23 @@ class InputFile:
     def open(self) -> Iterator[IO[bytes]]:
         """The content, decompressed."""
         with self._named_errors(), self.path.open("rb") as raw:
-            self._raw = raw
-            yield self._decompress(raw) if self._decompress else raw
+            self._raw, self._expanded = raw, self._decompress(raw) if self._decompress else None
+            yield self._expanded or raw
 
     def note_progress(self) -> None:
-        if self._raw and not self._raw.closed:
-            self.fraction_read = min(1.0, self._raw.tell() / max(1, self.size))
+        """Call it after each read. Raises UsageError once a compressed file has expanded too far."""
+        if not self._raw or self._raw.closed:
+            return
+        self.fraction_read = min(1.0, self._raw.tell() / max(1, self.size))
+        if self._expanded and expands_too_far(self.size, self._expanded.tell()):
+            raise UsageError(
+                f"{self.name}: the file {EXPANDS_TOO_FAR}. If that is right, decompress it first"
+            )
 
     def plain_path(self) -> Path:
         """A path to the content, for a reader that must seek."""
-        if self._decompress:
+        # Libraries take only paths that are UTF-8.
+        if self._decompress or not str(self.path.resolve()).isprintable():
             with self.open() as content:
                 self.path = self._copy(content)
             self._decompress = None
@@ -69,7 +78,9 @@ class InputFile:
 
     def _copy(self, content: IO[bytes]) -> Path:
         with tempfile.NamedTemporaryFile(dir=self._scratch(), delete=False) as copy:
-            shutil.copyfileobj(content, copy, 2**20)
+            while block := content.read(_COPY_BYTES):
+                self.note_progress()
+                copy.write(block)
         return Path(copy.name)
 
     @contextmanager

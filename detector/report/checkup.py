@@ -11,9 +11,12 @@ from detector.clicks.batch import IS_READABLE, REVIEW_FIELDS
 from detector.clicks.names import USUAL_NAMES
 from detector.engine.catalogue import REASONS
 from detector.errors import UsageError
+from detector.messages.privacy import Privacy
 from detector.messages.wire import iso_time
 from detector.report.summary import plain_table
 from detector.report.wording import counted, escaped, percent, period, short
+
+HIDDEN = "(hidden)"
 
 _CAUSES = 8
 
@@ -29,7 +32,7 @@ class Sample:
     notes: list[str]
 
 
-def print_checkup(console: Console, sample: Sample) -> None:
+def print_checkup(console: Console, sample: Sample, privacy: Privacy) -> None:
     """Raises UsageError, after printing, if the sample has records and no click among them."""
     frame, name = sample.frame, escaped(sample.name)
     if frame.is_empty():
@@ -45,12 +48,12 @@ def print_checkup(console: Console, sample: Sample) -> None:
         times = clicks["timestamp"].to_numpy()
         console.print(period(int(times.min()), int(times.max())))
         shown = [field for field in USUAL_NAMES if field not in REVIEW_FIELDS or field in sample.sources]
-        print_fields(console, clicks, shown, sample.sources)
+        print_fields(console, clicks, shown, sample.sources, privacy)
         _print_signals(console, {field for field in USUAL_NAMES if clicks[field].count()})
-    print_causes(console, frame, "rejection", "Rejected")
-    print_causes(console, frame, "unread", "Scored without a field that could not be read")
+    print_causes(console, frame, "rejection", "Rejected", privacy)
+    print_causes(console, frame, "unread", "Scored without a field", privacy)
     for note in sample.notes:
-        console.print(f"\n{escaped(note)}", soft_wrap=True)
+        console.print(f"\n{escaped(privacy.sentence(note))}", soft_wrap=True)
     console.print()
     if not clicks.height:
         mend = "the causes are above" if rejected else "input.filter passes over them all"
@@ -58,7 +61,7 @@ def print_checkup(console: Console, sample: Sample) -> None:
 
 
 def print_fields(
-    console: Console, events: pl.DataFrame, fields: Iterable[str], sources: dict[str, str]
+    console: Console, events: pl.DataFrame, fields: Iterable[str], sources: dict[str, str], privacy: Privacy
 ) -> None:
     table = plain_table("field", "read from", ">present", ">distinct", "example")
     for field in fields:
@@ -67,6 +70,7 @@ def print_fields(
             table.add_row(field, Text(short(sources.get(field, "not found"))), style="dim")
             continue
         example = iso_time(values[0]) if values.dtype == pl.Int64 else str(values[0])
+        example = privacy.value(field, example) or HIDDEN
         counts = percent(len(values), events.height), f"{values.n_unique():,}"
         table.add_row(field, Text(short(sources[field], 120)), *counts, Text(short(example, 48)))
     console.print("", table, sep="")
@@ -90,7 +94,7 @@ def _print_signals(console: Console, present: set[str]) -> None:
         console.print("Without device_id, an address with its user agent stands in, as weaker evidence.")
 
 
-def print_causes(console: Console, frame: pl.DataFrame, column: str, title: str) -> None:
+def print_causes(console: Console, frame: pl.DataFrame, column: str, title: str, privacy: Privacy) -> None:
     problems = frame.drop_nulls(column)
     if problems.is_empty():
         return
@@ -100,6 +104,6 @@ def print_causes(console: Console, frame: pl.DataFrame, column: str, title: str)
     for _, count, place, text in (
         groups.sort("len", descending=True, maintain_order=True).head(_CAUSES).rows()
     ):
-        table.add_row(f"{count:,}", place, Text(escaped(text)))
+        table.add_row(f"{count:,}", place, Text(escaped(privacy.cause(text))))
     console.print(Text(f"\n{title}", "bold"))
     console.print(table)

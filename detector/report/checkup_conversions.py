@@ -11,7 +11,8 @@ from detector.clicks.batch import IS_READABLE
 from detector.clicks.kinds import CONVERSION
 from detector.errors import UsageError
 from detector.files import CONVERSION_SCHEMA, ClickSource, ConversionSource
-from detector.report.checkup import print_causes, print_fields
+from detector.messages.privacy import Privacy
+from detector.report.checkup import HIDDEN, print_causes, print_fields
 from detector.report.summary import plain_table
 from detector.report.wording import counted, escaped, percent, period, short
 
@@ -24,7 +25,9 @@ class _Clicks:
     """The `click_id` and first time, `clicked`, of each click that a conversion names."""
 
 
-def print_conversions(console: Console, source: ConversionSource, click_sources: list[ClickSource]) -> None:
+def print_conversions(
+    console: Console, source: ConversionSource, click_sources: list[ClickSource], privacy: Privacy
+) -> None:
     """Raises UsageError, after printing, if there are conversions and none of them joins."""
     records = pl.concat([CONVERSION_SCHEMA.to_frame(), *source])
     name = escaped(", ".join(source.names))
@@ -35,14 +38,14 @@ def print_conversions(console: Console, source: ConversionSource, click_sources:
     if conversions.height:
         times = conversions["timestamp"].to_numpy()
         console.print(period(int(times.min()), int(times.max())))
-        print_fields(console, conversions, CONVERSION.fields, source.mapping)
+        print_fields(console, conversions, CONVERSION.fields, source.mapping, privacy)
         clicks = _find_clicks(click_sources, conversions["click_id"].unique())
         _print_join(console, conversions, clicks)
-        failure = None if clicks.converted.height else _why_none_joined(conversions, clicks)
+        failure = None if clicks.converted.height else _why_none_joined(conversions, clicks, privacy)
     place = pl.format("{}, line {}", "file", "line") if source.names[1:] else pl.format("line {}", "line")
-    print_causes(console, records.with_columns(place.alias("place")), "rejection", "Rejected")
+    print_causes(console, records.with_columns(place.alias("place")), "rejection", "Rejected", privacy)
     for note in source.notes:
-        console.print(f"\n{escaped(note)}", soft_wrap=True)
+        console.print(f"\n{escaped(privacy.sentence(note))}", soft_wrap=True)
     console.print()
     if failure:
         raise UsageError(f"{name}: {failure}")
@@ -85,11 +88,15 @@ def _print_join(console: Console, conversions: pl.DataFrame, clicks: _Clicks) ->
         )
 
 
-def _why_none_joined(conversions: pl.DataFrame, clicks: _Clicks) -> str:
+def _why_none_joined(conversions: pl.DataFrame, clicks: _Clicks, privacy: Privacy) -> str:
     if clicks.example_id is None:
         return "no conversion can be joined, since no click has a click_id. Try --map click_id=COLUMN"
+    theirs, clicked = (
+        short(privacy.value("click_id", id) or HIDDEN)
+        for id in (conversions["click_id"][0], clicks.example_id)
+    )
     return (
-        f"no conversion joins a click. Their ids look like '{short(conversions['click_id'][0])}' and the "
-        f"clicks' like '{short(clicks.example_id)}'. Try --map click_id=COLUMN or "
+        f"no conversion joins a click. Their ids look like '{theirs}' and the "
+        f"clicks' like '{clicked}'. Try --map click_id=COLUMN or "
         "--set input.conversion_map.click_id=COLUMN"
     )
