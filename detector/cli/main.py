@@ -1,8 +1,10 @@
 """The `detector` command. Each subcommand imports its heavy libraries only when it runs."""
 
 import gc
+import os
 import sys
 from importlib import import_module
+from io import TextIOWrapper
 
 import typer
 
@@ -23,7 +25,17 @@ for name in COMMANDS:
     app.command(name, cls=StrictCommand)(getattr(import_module(f"detector.cli.{name}"), name))
 
 
+def _insist_on_utf_8() -> None:
+    """In an ASCII locale, arguments and file names lose their other letters. Only a new start mends that."""
+    if sys.getfilesystemencoding() == "ascii" and sys.executable:
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+
+
 def main() -> None:
+    _insist_on_utf_8()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     # Importing numba and Polars makes a million objects and no garbage; do not keep looking for any.
     gc.set_threshold(100_000)
     # A thread that comes back from a kernel or a socket waits this long for the GIL, at 5 ms by default.

@@ -10,7 +10,16 @@ from numpy.typing import NDArray
 from detector.clicks.currencies import currency_in_name
 from detector.clicks.kinds import EventKind
 from detector.clicks.mapping import Column, Layout, Ranks, Source, spelt
-from detector.clicks.text import MAX_TEXT_CHARACTERS, Problems, as_id, as_text, nulls, quoted, tidied
+from detector.clicks.text import (
+    MAX_TEXT_CHARACTERS,
+    Problems,
+    as_id,
+    as_text,
+    first_address,
+    nulls,
+    quoted,
+    tidied,
+)
 
 TWO_SOURCES = "could be in either of two columns"
 
@@ -117,13 +126,12 @@ class Cells:
             [(values, flaws)] = (
                 tidied([as_text(values)]) if values.dtype.is_float() else [(as_text(values), None)]
             )
-        if flaws is None:
-            return values
-        if field not in _IDS:
+        if flaws is not None and field not in _IDS:
             return values.str.head(MAX_TEXT_CHARACTERS)
-        values, problems = as_id(values, flaws, field)
-        unread.update(problems)
-        return values
+        if flaws is not None:
+            values, problems = as_id(values, flaws, field)
+            unread.update(problems)
+        return first_address(values) if field == "ip" else values
 
 
 def leaves(table: pl.DataFrame, parents: Column = ()) -> Iterator[tuple[Column, pl.Series]]:

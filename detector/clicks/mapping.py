@@ -17,6 +17,8 @@ from detector.settings.input import InputSettings
 IS_CLICK = "filter"
 # Where network+site has no site, the network is still the one to charge.
 _NESTING_FIELDS = ("publisher_id", "campaign_id")
+# No header holds an address or a time.
+_DATA = re.compile(r"[0-9]{1,3}(\.[0-9]{1,3}){3}|[0-9]{10}|[0-9]:[0-9]{2}:[0-9]{2}")
 
 Column = tuple[str, ...]
 """A column's name, or the names that lead to a nested value."""
@@ -117,6 +119,8 @@ class FieldMapping:
             if not any(field in located for field in needed):
                 column = self._suggestions(columns).get(needed[0], "COLUMN")
                 hint = self._preset_hint(columns) or _map_flag(needed[0], column)
+                if hint.endswith("=COLUMN") and _DATA.search(found):
+                    hint = f"--set input.header=false --map {needed[0]}=NUMBER, as that row looks like data"
                 return f"no column holds `{'` or `'.join(needed)}` {found}. Try {hint}"
         for source, values in self._conditions[IS_CLICK].items():
             if not _ranks(source, columns) and not re.match(_pattern(values), ""):

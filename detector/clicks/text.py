@@ -23,6 +23,10 @@ EMPTY, PADDED, LONG, POINT_ZERO, ROUNDED, BOOLEAN = 1, 2, 4, 8, 16, 32
 
 _PADDING = "".join(map(chr, [*range(33), 0x85, 0xA0, *range(0x2000, 0x200C), 0x202F, 0x3000, 0xFEFF]))
 _UUID_BYTES = 16
+_FIRST_ADDRESS = (
+    r'^"?(?:unknown, ?)*\[?([0-9]{1,3}(?:\.[0-9]{1,3}){3}|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*)'
+    r'\]?(?::[0-9]+)?\s*[,"]'
+)
 _NULL = pl.Series([None], dtype=pl.String)
 
 
@@ -94,6 +98,19 @@ def as_id(column: pl.Series, flaws: NDArray[np.uint8], name: str) -> tuple[pl.Se
     return _without(column, flaws & sum(causes) > 0), problems
 
 
+def first_address(column: pl.Series) -> pl.Series:
+    """The client in a list of proxies, as X-Forwarded-For has it, or in a log's quotes.
+
+    >>> first_address(pl.Series(["1.2.3.4, 10.0.0.1", '"::1" 0.2', '"-" 0.2', "a,b"])).to_list()
+    ['1.2.3.4', '::1', None, 'a,b']
+    """
+    with text_spans(column) as spans:
+        if not _any_listed(*spans):
+            return column
+    addresses = column.str.extract(_FIRST_ADDRESS).fill_null(column)
+    return addresses.set(column.str.starts_with('"-"').fill_null(False), None)
+
+
 def _without(column: pl.Series, dropped: NDArray[np.bool_]) -> pl.Series:
     return column.zip_with(pl.Series(~dropped), _NULL)
 
@@ -103,6 +120,16 @@ def _flaws(column: pl.Series) -> NDArray[np.uint8]:
     with text_spans(column) as spans:
         _find_flaws(*spans, flaws)
     return flaws
+
+
+@kernel
+def _any_listed(text: NDArray[np.uint8], starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> bool:
+    """Whether any value holds a comma or a quote."""
+    found = False
+    for row in range(len(lengths)):
+        for at in range(starts[row], starts[row] + lengths[row]):
+            found |= (text[at] == 44) | (text[at] == 34)
+    return found
 
 
 @kernel

@@ -21,7 +21,7 @@ from detector.files.lines import TextFile
 from detector.files.records import Records
 
 _MOST_TITLE_LINES = 50
-_DELIMITERS = "\t;|,"  # the rarer in text first, to settle a tie
+_DELIMITERS = ",;\t|"
 _STATED_DELIMITER = re.compile(r'"?sep=([ -~\t])"?')
 _NOT_UTF_8 = "bytes that are not UTF-8 are spelt out from here on. If they are text, set input.encoding."
 
@@ -60,18 +60,18 @@ def numbered_columns(lines: list[str], delimiter: str | None) -> Header:
     def usual_width(delimiter: str) -> tuple[int, int]:
         return Counter(len(_cells(row, delimiter)) for row in rows).most_common(1)[0]
 
-    def rows_split_alike(delimiter: str) -> int:
-        width, count = usual_width(delimiter)
-        return count if width > 1 else 0
+    def merit(delimiter: str) -> tuple[int, bool, int]:
+        width, rows_alike = usual_width(delimiter)
+        return rows_alike * (width > 1), delimiter == "\t" and width > 1, width  # text seldom holds a tab
 
-    delimiter = delimiter or (stated[1] if stated else max(_DELIMITERS, key=rows_split_alike))
+    delimiter = delimiter or (stated[1] if stated else max(_DELIMITERS, key=merit))
     width = max(1, usual_width(delimiter)[0])
     return Header(int(bool(stated)), delimiter, [str(number + 1) for number in range(width)], width)
 
 
 def _sniffed(line: str) -> str:
     try:
-        return csv.Sniffer().sniff(line[:4096], ",;\t|").delimiter
+        return csv.Sniffer().sniff(line[:4096], _DELIMITERS).delimiter
     except csv.Error:
         return ","
 

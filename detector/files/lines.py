@@ -55,7 +55,7 @@ class TextFile:
                 block = following
 
     def whole_lines(self, limit: int) -> Iterator[bytes]:
-        """Blocks of at most MOST_RECORDS lines. A line over `limit` may lose its middle, but stays over it."""
+        """Blocks of up to MOST_RECORDS lines. A line over `limit` may lose its middle, but stays over it."""
         rest = b""
         for block in self.blocks():
             end = block.rfind(b"\n") + 1

@@ -1,6 +1,7 @@
 """Parquet, a stretch of rows at a time, and never more than its size accounts for."""
 
 import glob
+import math
 from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
@@ -17,7 +18,7 @@ from detector.files.opening import InputFile
 from detector.files.records import Records
 
 _BATCH_BYTES = 2**25
-_DECODED_BYTES = 2**28
+_DECODED_BYTES = 2**27
 _VALUE_BYTES = 16  # what Polars holds for a text value, besides its text
 
 _COLUMN_CHUNKS = """
@@ -35,7 +36,7 @@ def read_parquet(file: InputFile, limit: int) -> Iterator[Records]:
         total, done, expanded = scan.select(pl.len()).collect().item(), 0, 0
         with duckdb.connect() as database:
             chunks = database.execute(_COLUMN_CHUNKS, [glob.escape(str(path))]).fetchall()
-        for table in _tables(scan, _row_groups(file, chunks), total):
+        for table in _tables(scan, _row_groups(file, chunks)):
             sizes = _row_bytes(table)
             expanded += int(sizes.sum())
             if expands_too_far(file.size, expanded):
@@ -67,15 +68,28 @@ def _too_far(file: InputFile) -> UsageError:
     return UsageError(f"{file.name}: the data {EXPANDS_TOO_FAR}. If that is right, convert it to JSON Lines")
 
 
-def _tables(scan: pl.LazyFrame, groups: list[tuple[int, int]], total: int) -> Iterator[pl.DataFrame]:
-    """Left to itself, Polars decodes a whole row group at once."""
-    batch = batch_rows(len(scan.collect_schema()))
-    if all(size <= _DECODED_BYTES for _, size in groups):
-        yield from (table for table in scan.collect_batches(chunk_size=batch) if table.height)
-        return
-    step = max(1, min(rows * _DECODED_BYTES // size for rows, size in groups))
-    for first in range(0, total, step):
-        yield from scan.slice(first, step).collect().iter_slices(batch)
+def _tables(scan: pl.LazyFrame, groups: list[tuple[int, int]]) -> Iterator[pl.DataFrame]:
+    """Left to itself, Polars decodes whole row groups, several at once."""
+    batch, first = batch_rows(len(scan.collect_schema())), 0
+    for count in _stretches(groups):
+        yield from scan.slice(first, count).collect().iter_slices(batch)
+        first += count
+
+
+def _stretches(groups: list[tuple[int, int]]) -> Iterator[int]:
+    """Numbers of rows to decode at once: small groups together, and a large one in equal parts."""
+    held_rows = held_bytes = 0
+    for rows, size in groups:
+        if held_rows and held_bytes + size > _DECODED_BYTES:
+            yield held_rows
+            held_rows = held_bytes = 0
+        if size <= _DECODED_BYTES:
+            held_rows, held_bytes = held_rows + rows, held_bytes + size
+            continue
+        step = math.ceil(rows / math.ceil(size / _DECODED_BYTES))
+        yield from (min(step, rows - first) for first in range(0, rows, step))
+    if held_rows:
+        yield held_rows
 
 
 def _row_bytes(table: pl.DataFrame) -> NDArray[np.int64]:

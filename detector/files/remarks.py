@@ -12,6 +12,7 @@ from detector.errors import UsageError
 _SECOND_US = 1_000_000
 _YEAR_2000_US = 946_684_800 * _SECOND_US
 _ENOUGH_REJECTED = 10_000
+_ENOUGH_FOR_TWO_ADDRESSES = 100
 
 
 class Remarks:
@@ -23,6 +24,7 @@ class Remarks:
         self._first_rejection = ""
         self._unread: dict[str, tuple[int, str]] = {}
         self._costless, self._first_costless = 0, ""
+        self._addresses: set[str | None] = set()
         self._whole_minutes = True
         self._earliest = self._latest = 0
 
@@ -41,6 +43,8 @@ class Remarks:
                 self._unread[name] = count + rows.height, example
         if self._kind is CLICK and frame["cost"].has_nulls():
             self._watch_costs(frame)
+        if self._kind is CLICK and len(self._addresses) < 2:
+            self._addresses.update(frame.select(pl.col("ip").filter(IS_READABLE).unique().head(2))["ip"])
         if len(times := readable_times(frame)):
             if not self._events:
                 self._earliest, self._latest = int(times.min()), int(times.max())
@@ -69,6 +73,11 @@ class Remarks:
             notes.append(
                 f"{self._costless:,} of {self._events:,} clicks had no cost, and added nothing to any "
                 f"amount. The first is in {self._first_costless}."
+            )
+        if self._events >= _ENOUGH_FOR_TWO_ADDRESSES and len(self._addresses) == 1 and any(self._addresses):
+            notes.append(
+                "Every click has the same `ip`. If it is a proxy's, --map ip to the forwarded address, which "
+                "in an access log may be `extra`."
             )
         if self._kind is CLICK and self._events >= 20 and self._whole_minutes:
             notes.append("Times have no seconds, so clicks within one minute look simultaneous.")

@@ -110,3 +110,28 @@ def test_doubts_are_noted(tmp_path, content, note):
     source = source_of(tmp_path, content)
     frame_of(source)
     assert note in source.notes[0]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "k0\t1798891200\t1.2.3.4\tA (b, c; d)\nk1\t1798891201\t1.2.3.5\tA (b, c; d)\n",
+        '\ufeffk0,1798891200,1.2.3.4,"A; b"\r\n\r\nk1,1798891201,1.2.3.5,"A; b"',
+        "sep=^\nk0^1798891200^1.2.3.4\nk1^1798891201^1.2.3.5\n",
+        "k0;1798891200;1.2.3.4;0,5\nk1;1798891201;1.2.3.5;0,5\n",
+    ],
+)
+def test_without_a_header_columns_are_numbered_and_the_first_row_is_a_click(tmp_path, content):
+    frame = read(tmp_path, content, header=False, map={"click_id": 1, "timestamp": "2", "ip": "3"})
+    assert frame.select("click_id", "ip").rows() == [("k0", "1.2.3.4"), ("k1", "1.2.3.5")]
+    with pytest.raises(UsageError, match=r"Try --set input\.header=false"):
+        read(tmp_path, content)
+
+
+def test_without_a_header_a_cut_first_row_does_not_set_the_width(tmp_path):
+    frame = read(tmp_path, "3,a\n1,a,x\n2,b,y\n", header=False, map={"timestamp": "1", "ip": "2"})
+    assert frame.select("line", "rejection").rows() == [
+        (1, "wrong number of values: 2 where other rows have 3"),
+        (2, None),
+        (3, None),
+    ]
