@@ -5,6 +5,7 @@ DETECTOR_TEST_BROKER=HOST:PORT points the `broker` fixture at a broker that is a
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -72,10 +73,10 @@ class Broker:
 class LocalBroker(Broker):
     """Run by `scripts/kafka`. Data and address outlive `stop` and `kill`."""
 
-    def __init__(self, folder, properties, listeners=()):
+    def __init__(self, folder, properties, listeners=(), options=()):
         super().__init__(f"127.0.0.1:{(port := free_port())}")
         self.folder = folder
-        self._options = [f"--port={port}"]
+        self._options = [f"--port={port}", *options]
         self._options += [f"--set={key}={value}" for key, value in properties.items()]
         self._options += [f"--listener={listener}" for listener in listeners]
 
@@ -90,6 +91,16 @@ class LocalBroker(Broker):
 
     def restart(self):
         self._script("restart")
+
+    def freeze(self):
+        """The broker's ports stay open, and it answers nothing."""
+        os.kill(self._pid(), signal.SIGSTOP)
+
+    def thaw(self):
+        os.kill(self._pid(), signal.SIGCONT)
+
+    def _pid(self):
+        return int((self.folder / "pid").read_text())
 
     def _script(self, *arguments):
         command = [sys.executable, SCRIPT, *arguments, "--dir", self.folder]

@@ -1,17 +1,25 @@
-"""kafka-python's clients, built from the settings, and its failures put into one line."""
+"""kafka-python's clients, built from the settings."""
 
 import contextlib
 import ssl
 import tomllib
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
-from pydantic import SecretStr
 
 from detector.errors import DetectorError, UsageError
-from detector.kafka.sockets import Network
+from detector.kafka.failures import (
+    Refused,
+    Unreachable,
+    describe,
+    is_login_failure,
+    is_refusal,
+    login_mend,
+    refusal,
+)
+from detector.kafka.internals import check_library
+from detector.kafka.login import sasl_options, secret
+from detector.kafka.network import Network, ProducerNetwork
 from detector.settings.service import KafkaSettings
 
 _DEFAULTS = {
@@ -35,103 +43,79 @@ _RESERVED = {
     *KafkaSettings.model_fields,
     *("kafka_client", "partition_assignment_strategy", "partitioner", "transactional_id"),
     *("key_serializer", "key_deserializer", "value_serializer", "value_deserializer"),
-    *("sasl_plain_username", "sasl_plain_password", "ssl_context"),
+    *("sasl_plain_username", "sasl_plain_password", "sasl_oauth_token_provider", "ssl_context"),
 }
 _KNOWN = {**KafkaAdminClient.DEFAULT_CONFIG, **KafkaProducer.DEFAULT_CONFIG, **KafkaConsumer.DEFAULT_CONFIG}
 
-_REFUSALS = (
-    errors.AuthorizationError,
-    errors.SaslAuthenticationFailedError,
-    errors.UnsupportedSaslMechanismError,
-    errors.IncompatibleBrokerVersion,
-    errors.InvalidSessionTimeoutError,
-    errors.InvalidTransactionTimeoutError,
-    errors.FencedInstanceIdError,
-)
+
+class _Producer(KafkaProducer):  # type: ignore[misc]
+    def flush(self, timeout: float | None = None) -> None:
+        """`close` would first flush, and raise before closing anything."""
 
 
-class Unreachable(DetectorError):
-    """No broker answered. A service that has started tries again."""
+class _NetworkMaker:
+    """A client's `kafka_client` option. It keeps what it made, which the client holds only privately."""
 
+    def __init__(self, kind: type[Network]) -> None:
+        self._kind = kind
+        self.made: Network | None = None
 
-class Refused(DetectorError):
-    """The broker answered, and turned down the login or the request."""
+    def __call__(self, **config: Any) -> Network:
+        self.made = self._kind(**config)
+        return self.made
 
 
 def connect(kind: Any, settings: KafkaSettings, **options: Any) -> Any:
     """A connected `KafkaConsumer`, `KafkaProducer` or `KafkaAdminClient`. The user's options win."""
+    check_library()
     passed = _passed_through(settings)
     config = {**_DEFAULTS, **_FIXED, **_connection(settings, passed), **options, **passed}
     config = {key: value for key, value in config.items() if key in kind.DEFAULT_CONFIG}
     if "group_id" not in config:
         config.pop("group_instance_id", None)
-    networks: list[Network] = []
-
-    def network(**values: Any) -> Network:
-        networks.append(Network(**values))
-        return networks[-1]
-
+    kind, network = (_Producer, ProducerNetwork) if kind is KafkaProducer else (kind, Network)
+    maker = _NetworkMaker(network)
     try:
-        return kind(**config, kafka_client=network)
-    except (errors.KafkaError, ValueError, TypeError) as error:
+        return kind(**config, kafka_client=maker)
+    except (errors.KafkaError, DetectorError, ValueError, TypeError) as error:
         cause: BaseException = error
-        for opened in networks:
-            cause = opened.last_failure or error
-            opened.close()
+        if maker.made:
+            cause = error if is_refusal(error) else maker.made.connections.last_failure or error
+            maker.made.close()
         if isinstance(error, errors.KafkaConfigurationError | ValueError | TypeError):
             raise UsageError(f"kafka.bootstrap_servers or kafka.options: {error}") from None
-        if is_refusal(cause):
-            raise refusal(settings, cause) from None
-        raise Unreachable(
-            f"{settings.bootstrap_servers}: cannot reach a Kafka broker ({describe(cause)}). "
-            f"Check --bootstrap-servers, and that the listener speaks {settings.security_protocol}"
-        ) from None
+        raise _explanation(settings, cause) from None
+
+
+def _explanation(settings: KafkaSettings, cause: BaseException) -> DetectorError:
+    if isinstance(cause, DetectorError):
+        return cause
+    if is_refusal(cause):
+        return refusal(settings, cause)
+    if is_login_failure(cause):
+        return Refused(
+            f"{settings.sasl_mechanism}: cannot log in ({describe(cause)}). {login_mend(settings)}"
+        )
+    return Unreachable(
+        f"{settings.bootstrap_servers}: cannot reach a Kafka broker ({describe(cause)}). "
+        f"Check --bootstrap-servers, and that the listener speaks {settings.security_protocol}"
+    )
+
+
+def network_of(client: Any) -> Network:
+    network: Network = client.config["kafka_client"].made
+    return network
 
 
 def disconnect(client: Any) -> None:
     """Close a client without waiting for a broker that may be gone."""
     with contextlib.suppress(errors.KafkaError, RuntimeError):
         if isinstance(client, KafkaProducer):
-            # close() would first flush, and raise before closing anything.
-            client._sender.force_close()
-            client._closed = True
-            client._unregister_cleanup()
+            client.close(timeout=0)
         elif isinstance(client, KafkaConsumer):
             client.close(autocommit=False, timeout_ms=2000)
         else:
             client.close()
-
-
-def is_refusal(error: BaseException) -> bool:
-    """Whether waiting is unlikely to cure an error."""
-    return isinstance(error, _REFUSALS)
-
-
-@contextlib.contextmanager
-def explained(settings: KafkaSettings) -> Iterator[None]:
-    """Turn the library's errors into one line, for commands that do not wait for a broker."""
-    try:
-        yield
-    except errors.KafkaError as error:
-        if is_refusal(error):
-            raise refusal(settings, error) from None
-        raise DetectorError(f"{settings.bootstrap_servers}: {describe(error)}") from None
-
-
-def describe(error: BaseException) -> str:
-    return " ".join(str(error).split())[:300] or type(error).__name__
-
-
-def refusal(settings: KafkaSettings, error: BaseException) -> Refused:
-    if isinstance(error, errors.AuthorizationError):
-        mend = "Grant the permissions listed in docs/service.md"
-    elif isinstance(error, errors.SaslAuthenticationFailedError | errors.UnsupportedSaslMechanismError):
-        mend = "Check kafka.sasl_mechanism, kafka.sasl_username and the password"
-    elif isinstance(error, errors.InvalidSessionTimeoutError):
-        mend = "Set service.session_seconds within the broker's limits"
-    else:
-        mend = "Check kafka.options and the broker's version"
-    return Refused(f"{settings.bootstrap_servers}: the broker refused ({describe(error)}). {mend}")
 
 
 def _connection(settings: KafkaSettings, passed: dict[str, Any]) -> dict[str, Any]:
@@ -143,15 +127,13 @@ def _connection(settings: KafkaSettings, passed: dict[str, Any]) -> dict[str, An
     if "SSL" in settings.security_protocol:
         config["ssl_context"] = _tls(settings, passed)
     if "SASL" in settings.security_protocol:
-        config["sasl_mechanism"] = settings.sasl_mechanism
-        config["sasl_plain_username"] = settings.sasl_username
-        config["sasl_plain_password"] = _secret(settings.sasl_password, settings.sasl_password_file)
+        config |= sasl_options(settings)
     return config
 
 
 def _tls(settings: KafkaSettings, passed: dict[str, Any]) -> ssl.SSLContext:
     """Built here so that a bad file is named at once, not retried as a failed connection."""
-    password = _secret(settings.ssl_password, settings.ssl_password_file)
+    password = secret(settings.ssl_password, settings.ssl_password_file)
     place = "kafka.ssl_cafile"
     try:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -172,17 +154,6 @@ def _tls(settings: KafkaSettings, passed: dict[str, Any]) -> ssl.SSLContext:
     except OSError as error:
         raise UsageError(f"{place}: cannot be loaded ({describe(error)})") from None
     return context
-
-
-def _secret(value: SecretStr | None, file: Path | None) -> str | None:
-    if file is None:
-        return value.get_secret_value() if value else None
-    try:
-        return file.read_text(encoding="utf-8-sig").rstrip("\r\n")
-    except OSError as error:
-        raise UsageError(f"{file}: cannot read the password ({error.strerror})") from None
-    except UnicodeError:
-        raise UsageError(f"{file}: the password is not UTF-8 text") from None
 
 
 def _passed_through(settings: KafkaSettings) -> dict[str, Any]:

@@ -1,19 +1,20 @@
-"""Makes kafka-python's fetcher hand over whole record batches. This module leans on its private names."""
+"""Makes kafka-python's fetcher hand over whole record batches."""
 
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-import zstandard
 from crc32c import crc32c
-from kafka import codec, errors
-from kafka.consumer.fetcher import Fetcher
+from kafka import errors
+from kafka.protocol.consumer import FetchRequest
 from kafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 from kafka.record.legacy_records import LegacyRecordBatch
-from kafka.util import Timer
 
-from detector.kafka.records import BatchHead
+from detector.kafka import internals
+from detector.kafka.clients import network_of
+from detector.kafka.decompression import Decompressor, Piece
+from detector.kafka.records import UNREAD_HEADER, BatchHead
 
 # Compressed batches are opened a run at a time, so that memory does not depend on how well they compress.
 RUN_BYTES = 1 << 20
@@ -22,11 +23,13 @@ _HEADER = DefaultRecordBatch.HEADER_STRUCT
 _LENGTH_AND_MAGIC = struct.Struct(">8xi4xb")
 _UNCOUNTED = DefaultRecordBatch.AFTER_LEN_OFFSET
 _CHECKED_FROM = DefaultRecordBatch.ATTRIBUTES_OFFSET
+_IN_TRANSACTION = DefaultRecordBatch.TRANSACTIONAL_MASK | DefaultRecordBatch.CONTROL_MASK
+_LEGACY_LENGTH = struct.Struct(">i")
 
 
 @dataclass(slots=True)
 class Run:
-    """Consecutive record batches of one partition, checked and decompressed."""
+    """Consecutive records of one partition, checked and decompressed."""
 
     heads: list[BatchHead] = field(default_factory=list)
     bodies: list[bytes | memoryview] = field(default_factory=list)
@@ -37,22 +40,20 @@ class Run:
 class BatchFetcher:
     """Changes a consumer so that it yields `Run`s in place of records."""
 
-    def __init__(self, consumer: Any) -> None:
+    def __init__(self, consumer: Any, largest_record: int) -> None:
         self.stable_offsets: dict[int, int] = {}
         """Where each partition ended for a read_committed reader, as of its latest fetch."""
-        self._consumer, self._fetcher = consumer, consumer._fetcher
-        self._fetcher.PartitionRecords = _PartitionRuns
-        self._parse = self._fetcher._parse_fetched_data
-        self._fetcher._parse_fetched_data = self._note_and_parse
         self.fetch_bytes: dict[int, int] = {}
         """How much to fetch of these partitions, in place of `max_partition_fetch_bytes`."""
-        self._create_requests = self._fetcher._create_fetch_requests
-        self._fetcher._create_fetch_requests = self._create_sized_requests
+        self._consumer, self._fetcher = consumer, internals.fetcher(consumer)
+        self._network, self._largest_record = network_of(consumer), largest_record
+        self._network.connections.before_send = self._size_fetch
+        internals.after_parsing(consumer, self._take_over)
 
     def poll(self, timeout_ms: int, max_runs: int) -> list[Run]:
         """Return at the first response, even one that only moves a position or a partition's end."""
-        found = self._consumer._poll_once(Timer(timeout_ms), max_runs)
-        return [run for partition in sorted(found) for run in found[partition]]
+        found = internals.poll_once(self._consumer, timeout_ms, max_runs)
+        return [run for partition in sorted(found) for run in found[partition] if run.heads]
 
     def fetch_ahead(self) -> None:
         """Ask for more now, so that the broker works while the caller does."""
@@ -63,106 +64,120 @@ class BatchFetcher:
         self._fetcher.config["fetch_max_wait_ms"] = milliseconds
 
     def topic_id(self, name: str) -> object:
-        return self._consumer._cluster.topic_id(name)
+        return self._network.cluster.topic_id(name)
 
     def position(self, partition: Any) -> int:
-        """The next offset to read. Unlike the consumer's own, this never waits for the broker."""
-        return int(self._consumer._subscription.assignment[partition].position.offset)
+        """The next offset to read. It never waits for the broker."""
+        return internals.position(self._consumer, partition)
 
-    def _create_sized_requests(self) -> Any:
-        requests = self._create_requests()
-        for request, _ in requests.values():
+    def _size_fetch(self, request: Any) -> None:
+        if isinstance(request, FetchRequest):
             for each in (each for topic in request.topics for each in topic.partitions):
                 each.partition_max_bytes = self.fetch_bytes.get(each.partition, each.partition_max_bytes)
-        return requests
 
-    def _note_and_parse(self, fetch: Any) -> Any:
-        if not fetch.partition_data.error_code and fetch.partition_data.last_stable_offset >= 0:
-            self.stable_offsets[fetch.topic_partition.partition] = fetch.partition_data.last_stable_offset
-        return self._parse(fetch)
+    def _take_over(self, fetch: Any, part: Any) -> None:
+        answer = fetch.partition_data
+        if not answer.error_code and answer.last_stable_offset >= 0:
+            self.stable_offsets[fetch.topic_partition.partition] = answer.last_stable_offset
+        if part is not None:
+            part.record_iterator = runs(part, answer.records, Decompressor(self._largest_record))
 
 
-class _PartitionRuns(Fetcher.PartitionRecords):  # type: ignore[misc]
-    def _maybe_skip_record(self, run: Run) -> bool:
-        return False
-
-    def _unpack_records(self, partition: Any, records: Any, *_deserializers: Any) -> Iterator[Run]:
-        data = memoryview(records._buffer)
-        decompress = _decompressors()
-        run, run_bytes, start, next_offset = Run(), 0, 0, self.fetch_offset
-        while start + _LENGTH_AND_MAGIC.size <= len(data):
-            length, magic = _LENGTH_AND_MAGIC.unpack_from(data, start)
-            end = start + _UNCOUNTED + length
-            if end > len(data):
-                break  # The broker cuts the last batch where the fetch's size runs out.
-            batch = data[start:end] if magic == 2 else _upgraded(data[start:end], magic)
-            start = end
-            if len(batch) < _HEADER.size:
-                raise errors.CorruptRecordError(f"{partition}: a batch is shorter than its header")
-            offset, _, epoch, _, crc, flags, last_delta, time, max_time, _, _, _, count = _HEADER.unpack_from(
-                batch
-            )
-            if crc32c(batch[_CHECKED_FROM:], gil_release_mode=0) != crc:
-                raise errors.CorruptRecordError(
-                    f"{partition}: the batch at offset {offset} fails its checksum"
-                )
-            self.leader_epoch, next_offset = epoch, max(next_offset, offset + last_delta + 1)
-            if flags & _IN_TRANSACTION and self._is_hidden(DefaultRecordBatch(batch)):
-                continue
-            body: bytes | memoryview = batch[_HEADER.size :]
-            if count and (compression := flags & DefaultRecordBatch.CODEC_MASK):
-                body = decompress[compression](body)
+def runs(part: Any, fetched: bytes, decompressor: Decompressor) -> Iterator[Run]:
+    """What one partition gave a fetch. `part`, the library's `PartitionRecords`, is kept up to date."""
+    run, run_bytes, next_offset = Run(), 0, part.fetch_offset
+    try:
+        for batch in _batches(memoryview(fetched), decompressor):
+            offset, _, epoch, _, _, flags, last_delta, time, max_time, *_, count = _HEADER.unpack_from(batch)
+            part.leader_epoch = epoch
             appended = max_time if flags & DefaultRecordBatch.TIMESTAMP_TYPE_MASK else -1
-            run.heads.append(
-                (partition.partition, offset, time, appended, count, len(body), self.fetch_offset)
-            )
-            run.bodies.append(body)
-            run.largest_batch = max(run.largest_batch, len(batch))
-            run_bytes += len(body)
-            if run_bytes >= RUN_BYTES:
-                self.next_fetch_offset, self.bytes_read = next_offset, start
-                yield run
-                run, run_bytes = Run(), 0
-        self.next_fetch_offset, self.bytes_read = next_offset, start
-        self.drain()
-        if run.heads:
-            yield run
-
-    def _is_hidden(self, batch: Any) -> bool:
-        """Whether a batch is a transaction's marker, or part of an aborted transaction."""
-        self._consume_aborted_transactions_up_to(batch.last_offset)
-        # Compaction can leave a marker's batch empty.
-        if batch.records_count and self._contains_abort_marker(batch):
-            self.aborted_producer_ids.discard(batch.producer_id)
-        return bool(batch.is_control_batch or self._is_batch_aborted(batch))
-
-
-_IN_TRANSACTION = DefaultRecordBatch.TRANSACTIONAL_MASK | DefaultRecordBatch.CONTROL_MASK
-
-
-def _decompressors() -> dict[int, Callable[[Any], bytes]]:
-    zstd = zstandard.ZstdDecompressor()
-    return {
-        DefaultRecordBatch.CODEC_GZIP: codec.gzip_decode,
-        DefaultRecordBatch.CODEC_SNAPPY: lambda body: codec.snappy_decode(bytes(body)),
-        DefaultRecordBatch.CODEC_LZ4: codec.lz4_decode,
-        DefaultRecordBatch.CODEC_ZSTD: lambda body: zstd.decompressobj(read_across_frames=True).decompress(
-            body
-        ),
-    }
+            head = (part.topic_partition.partition, offset, time, appended)
+            if flags & _IN_TRANSACTION and _is_hidden(part, DefaultRecordBatch(batch)):
+                next_offset = max(next_offset, offset + last_delta + 1)
+                continue
+            for body, records, delta in _pieces(batch, flags, count, decompressor):
+                next_offset = max(next_offset, offset + (last_delta if delta is None else delta) + 1)
+                if next_offset == part.fetch_offset:
+                    continue
+                run.heads.append((*head, records, len(body), part.fetch_offset))
+                run.bodies.append(body)
+                run.largest_batch = max(run.largest_batch, len(batch))
+                run_bytes += len(body)
+                if run_bytes >= RUN_BYTES:
+                    part.next_fetch_offset = next_offset
+                    yield run
+                    # The fetcher counts runs, not bytes, so a large one is followed by empty ones.
+                    yield from (Run() for _ in range(run_bytes // RUN_BYTES - 1))
+                    run, run_bytes = Run(), 0
+    except errors.CorruptRecordError as error:
+        place = f"`{part.topic_partition.topic}` partition {part.topic_partition.partition}"
+        raise errors.CorruptRecordError(
+            f"{place}, the batch at offset {next_offset}: {error.args[0]}"
+        ) from None
+    part.next_fetch_offset = next_offset
+    part.drain()
+    if run.heads:
+        yield run
 
 
-def _upgraded(data: memoryview, magic: int) -> memoryview:
+def _batches(data: memoryview, decompressor: Decompressor) -> Iterator[memoryview]:
+    """Each whole batch, in today's format and with its checksum checked."""
+    start = 0
+    while start + _LENGTH_AND_MAGIC.size <= len(data):
+        length, magic = _LENGTH_AND_MAGIC.unpack_from(data, start)
+        end = start + _UNCOUNTED + length
+        if end > len(data):
+            break  # The broker cuts the last batch where the fetch's size runs out.
+        batch, start = data[start : max(start, end)], end
+        if magic in (0, 1):
+            batch = _upgraded(batch, magic, decompressor)
+        elif magic != 2 or len(batch) < _HEADER.size:
+            raise errors.CorruptRecordError("its header is damaged")
+        elif crc32c(batch[_CHECKED_FROM:], gil_release_mode=0) != int.from_bytes(
+            batch[DefaultRecordBatch.CRC_OFFSET : _CHECKED_FROM]
+        ):
+            raise errors.CorruptRecordError("it fails its checksum")
+        yield batch
+
+
+def _pieces(batch: memoryview, flags: int, count: int, decompressor: Decompressor) -> Iterable[Piece]:
+    body, codec = batch[_HEADER.size :], flags & DefaultRecordBatch.CODEC_MASK
+    return decompressor.pieces(codec, body, count) if codec and body else [Piece(body, count, None)]
+
+
+def _is_hidden(part: Any, batch: Any) -> bool:
+    """Whether a batch is a transaction's marker, or part of an aborted transaction."""
+    aborted = part.aborted_transactions
+    while aborted and aborted[0].first_offset <= batch.last_offset:
+        part.aborted_producer_ids.add(aborted.popleft().producer_id)
+    if not batch.is_control_batch:
+        return batch.producer_id in part.aborted_producer_ids
+    # A marker ends its producer's transaction, whichever way that went. Compaction can leave one empty.
+    if batch.records_count:
+        part.aborted_producer_ids.discard(batch.producer_id)
+    return True
+
+
+def _upgraded(data: memoryview, magic: int, decompressor: Decompressor) -> memoryview:
     """A batch in the format of Kafka before 0.11, which old logs still hold, rewritten in today's."""
-    old = LegacyRecordBatch(data, magic)
-    if not old.validate_crc():
-        raise errors.CorruptRecordError("a batch in the old format fails its checksum")
-    records = list(old)
+    key_at = LegacyRecordBatch.KEY_OFFSET_V1 if magic else LegacyRecordBatch.KEY_OFFSET_V0
+    value_at = key_at + 2 * _LEGACY_LENGTH.size
+    if len(data) < value_at or not (old := LegacyRecordBatch(data, magic)).validate_crc():
+        raise errors.CorruptRecordError("it fails its checksum")
     builder = DefaultRecordBatchBuilder(2, 0, False, -1, -1, -1, batch_size=2**31)
-    for record in records:
-        builder.append(
-            record.offset - records[0].offset, record.timestamp or -1, record.key, record.value, []
-        )
+    size = 0
+    if old.compression_type:
+        value_at += max(0, *_LEGACY_LENGTH.unpack_from(data, key_at))
+        size = sum(map(len, decompressor.chunks(old.compression_type, data[value_at:])))
+    if size > decompressor.largest_record:
+        # In this format a compressed batch is one record, at the offset of the last inside it.
+        (first,) = struct.unpack_from(">q", data)
+        builder.append(0, -1, None, None, [(UNREAD_HEADER, b"%d" % size)])
+    else:
+        records = list(old)
+        first = records[0].offset
+        for record in records:
+            builder.append(record.offset - first, record.timestamp or -1, record.key, record.value, [])
     batch = builder.build()
-    struct.pack_into(">qii", batch, 0, records[0].offset, len(batch) - _UNCOUNTED, -1)
+    struct.pack_into(">qii", batch, 0, first, len(batch) - _UNCOUNTED, -1)
     return memoryview(batch)

@@ -9,7 +9,8 @@ from kafka.coordinator.assignors.abstract import AbstractPartitionAssignor
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment, ConsumerProtocolSubscription
 
-from detector.kafka.clients import connect, disconnect
+from detector.kafka.clients import connect, disconnect, network_of
+from detector.kafka.internals import coordinator
 from detector.kafka.topics import Commit, Topic
 from detector.settings.service import KafkaSettings
 
@@ -56,6 +57,7 @@ class Group:
             heartbeat_interval_ms=min(1000, round(session_seconds * 1000 / 6)),
             metadata_max_age_ms=_METADATA_AGE_MS,
         )
+        self._coordinator = coordinator(self._consumer)
         self._consumer.subscribe([topic.name])
         self.partitions: frozenset[int] = frozenset()
         self.identity: Any = None
@@ -73,8 +75,7 @@ class Group:
 
     def poll(self) -> bool:
         """Take part in any rebalance. False while it goes on, or while the coordinator is out of reach."""
-        # The consumer's own poll would fetch records as well.
-        if not self._consumer._coordinator.poll(timeout_ms=_TIMEOUT_MS):
+        if not self._coordinator.poll(timeout_ms=_TIMEOUT_MS):
             return False
         identity = self._consumer.group_metadata()
         if identity.generation_id < 0:
@@ -85,16 +86,16 @@ class Group:
 
     @property
     def connected(self) -> bool:
-        return not self._consumer._coordinator.coordinator_unknown()
+        return not self._coordinator.coordinator_unknown()
 
     def topic_changed(self) -> bool:
         """Whether the topic is gone, or is another one of the same name."""
-        cluster = self._consumer._cluster
+        cluster = network_of(self._consumer).cluster
         exists = cluster.partitions_for_topic(self._topic.name) is not None
         return not exists or str(cluster.topic_id(self._topic.name) or "") != self._topic.id
 
     def committed(self) -> dict[int, Commit]:
         """The offsets of `partitions`. Times out while a transaction that may change them is open."""
         places = [TopicPartition(self._topic.name, partition) for partition in self.partitions]
-        found = self._consumer._coordinator.fetch_committed_offsets(places, timeout_ms=_TIMEOUT_MS)
+        found = self._coordinator.fetch_committed_offsets(places, timeout_ms=_TIMEOUT_MS)
         return {place.partition: Commit(at.offset, at.metadata or "") for place, at in found.items()}

@@ -8,7 +8,9 @@ import numpy as np
 from kafka import KafkaConsumer, TopicPartition, errors
 from numpy.typing import NDArray
 
-from detector.kafka.clients import connect, disconnect, explained
+from detector.kafka.clients import connect, disconnect
+from detector.kafka.decompression import LARGEST_RECORD_BYTES
+from detector.kafka.failures import explained
 from detector.kafka.fetching import RUN_BYTES, BatchFetcher
 from detector.kafka.records import Records, joined, unpack
 from detector.kafka.topics import Offsets, Topics
@@ -24,7 +26,13 @@ _STALLED_SECONDS = 30
 class Reader:
     """One thread at a time. Reading an offset that no longer exists raises; nothing is skipped."""
 
-    def __init__(self, settings: KafkaSettings, topic: str, partitions: Collection[int]) -> None:
+    def __init__(
+        self,
+        settings: KafkaSettings,
+        topic: str,
+        partitions: Collection[int],
+        largest_record: int = LARGEST_RECORD_BYTES,
+    ) -> None:
         self._least_bytes = min(_LEAST_PARTITION_BYTES, 3 * FETCH_BYTES // len(partitions))
         self._consumer = connect(
             KafkaConsumer, settings, fetch_max_bytes=FETCH_BYTES, max_partition_fetch_bytes=self._least_bytes
@@ -32,7 +40,7 @@ class Reader:
         self._positions: Offsets = {}
         self._batch_bytes: dict[int, int] = {}
         self._paused: set[int] = set()
-        self._fetcher = BatchFetcher(self._consumer)
+        self._fetcher = BatchFetcher(self._consumer, largest_record)
         self._topic = topic
         self._topic_id: object = None
         self._places = {partition: TopicPartition(topic, partition) for partition in sorted(partitions)}

@@ -6,10 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 from kafka import errors
-from kafka.record.util import decode_varint
+from kafka.record.util import decode_varint, encode_varint
 from numpy.typing import NDArray
 
 from detector.compiled import inlined, kernel
+from detector.kafka.packing import encode_headers
 
 BatchHead = tuple[int, int, int, int, int, int, int]
 """A batch's partition, base offset, base time, append time or -1, records, bytes and first offset wanted."""
@@ -17,6 +18,11 @@ BatchHead = tuple[int, int, int, int, int, int, int]
 _PARTITION, _OFFSET, _TIME, _KEY_START, _KEY_LENGTH, _START, _LENGTH, _END = range(8)
 _FIELDS = 8
 _LONGEST_PREFIX = 26  # a record's size, attributes, time, offset and key length
+_SHORTEST_RECORD = 7  # a byte for each of its fields
+_SIZE_DIGITS = 10  # a size is a 32-bit number
+
+UNREAD_HEADER = "detector.unread_bytes"
+"""Marks a `stand_in`, and gives the size of the record that it stands for."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +85,14 @@ class Records:
         names = [(name or b"").decode(errors="replace") for name in texts[::2]]
         return dict(zip(names, texts[1::2], strict=True))
 
+    def unread_sizes(self) -> list[int | None]:
+        """For each `stand_in`, the size of its record."""
+        sizes: list[int | None] = [None] * len(self)
+        for row in np.flatnonzero((self.lengths < 0) & (self.sizes > len(UNREAD_HEADER))).tolist():
+            size = self.headers(row).get(UNREAD_HEADER) or b""
+            sizes[row] = int(size) if size.isdigit() and len(size) <= _SIZE_DIGITS else None
+        return sizes
+
     def has_headers(self, encoded: bytes) -> NDArray[np.bool_]:
         """Which records have exactly these headers, given as they lie in a record."""
         firsts = self.starts + np.maximum(self.lengths, 0)
@@ -103,11 +117,27 @@ def unpack(heads: Sequence[BatchHead], bodies: Sequence[bytes | memoryview]) -> 
     """The records of decompressed record batches, in the order given."""
     batches = np.array(heads, np.int64).reshape(-1, 7)
     buffer = np.frombuffer(bytearray().join(bodies), np.uint8)
+    if ((batches[:, 4] < 0) | (batches[:, 4] > batches[:, 5] // _SHORTEST_RECORD)).any():
+        raise errors.CorruptRecordError("a batch cannot hold as many records as it claims")
     table = np.empty((_FIELDS, batches[:, 4].sum()), np.int64)
     count = _find_records(buffer, batches, table) if heads else 0
     if count < 0:
-        raise errors.CorruptRecordError("a record runs past the end of its batch")
+        raise errors.CorruptRecordError("a batch's records are not as long as they say")
     return Records(buffer, np.ascontiguousarray(table[:, :count]))
+
+
+def stand_in(record: memoryview) -> tuple[bytes, int]:
+    """A record without key or value, at the time and offset of this one; and its offset delta."""
+    try:
+        size, start = decode_varint(record, 0)
+        offset_delta, end = decode_varint(record, decode_varint(record, start + 1)[1])
+    except ValueError:
+        raise errors.CorruptRecordError("a record's time or offset is damaged") from None
+    null = b"\x01"
+    fields = b"".join([record[start:end], null, null, encode_headers({UNREAD_HEADER: str(size)})])
+    prefix = bytearray()
+    encode_varint(len(fields), prefix.append)
+    return bytes(prefix) + fields, offset_delta
 
 
 def joined(parts: Sequence[Records]) -> Records:
@@ -141,6 +171,38 @@ def varint(buffer: NDArray[np.uint8], position: int, end: int) -> tuple[int, int
     return 0, end + 1
 
 
+@inlined
+def _after_headers(buffer: NDArray[np.uint8], position: int, end: int) -> int:
+    """Where the headers that begin at `position` stop, which is past `end` if they are malformed."""
+    count, position = varint(buffer, position, end)
+    if count < 0 or count > end - position:
+        return end + 1
+    for text in range(2 * count):
+        length, position = varint(buffer, position, end)
+        if max(length, 0) > end - position or (length < 0 and text % 2 == 0):
+            return end + 1
+        position += max(length, 0)
+    return position
+
+
+@kernel
+def leading_records(buffer: NDArray[np.uint8], most: int) -> tuple[int, int, int, int]:
+    """Of the whole records that `buffer` begins with: how many, their bytes, and the last offset delta.
+
+    Then the bytes of the record that is cut short after them, or 0 if none is.
+    """
+    count = end = offset_delta = 0
+    while count < most:
+        size, position = varint(buffer, end, len(buffer))
+        if size <= 0 or size >= 2**31:
+            break
+        if size > len(buffer) - position:
+            return count, end, offset_delta, position + size - end
+        count, end = count + 1, position + size
+        offset_delta, _ = varint(buffer, varint(buffer, position + 1, end)[1], end)
+    return count, end, offset_delta, 0
+
+
 @kernel
 def _find_records(buffer: NDArray[np.uint8], batches: NDArray[np.int64], table: NDArray[np.int64]) -> int:
     """Fill `table` and return how many records are wanted, or -1 if a batch is malformed."""
@@ -158,7 +220,9 @@ def _find_records(buffer: NDArray[np.uint8], batches: NDArray[np.int64], table: 
             length, start = varint(buffer, key_start + min(max(key_length, 0), size), record_end)
             if max(length, 0) > record_end - start:
                 return -1
-            position = record_end
+            position = _after_headers(buffer, start + max(length, 0), record_end)
+            if position != record_end:
+                return -1
             if batches[batch, 1] + offset_delta >= batches[batch, 6]:
                 table[_PARTITION, row] = batches[batch, 0]
                 table[_OFFSET, row] = batches[batch, 1] + offset_delta
@@ -168,4 +232,6 @@ def _find_records(buffer: NDArray[np.uint8], batches: NDArray[np.int64], table: 
                 table[_START, row], table[_LENGTH, row] = start, max(length, -1)
                 table[_END, row] = record_end
                 row += 1
+        if position != end:
+            return -1
     return row

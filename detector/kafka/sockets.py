@@ -1,7 +1,6 @@
-"""kafka-python's network layer, receiving each response straight into its buffer.
+"""Receiving each response straight into its buffer.
 
 The library reads 4 KB at a time, giving up the GIL at every call, and then copies a response five times.
-This module leans on its private names.
 """
 
 import ssl
@@ -9,57 +8,39 @@ import struct
 from typing import Any
 
 from kafka import errors
-from kafka.net.compat import KafkaNetClient
-from kafka.net.manager import KafkaConnectionManager
-from kafka.net.selector import NetworkSelector
+
+from detector.kafka import internals
 
 _SIZE = struct.Struct(">i")
-_TIMEOUTS = (errors.KafkaTimeoutError, errors.RequestTimedOutError)
-_BAD_LOGINS = (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError)
 
 
-class Network(KafkaNetClient):  # type: ignore[misc]
-    """For a client's `kafka_client` option."""
+def keep_last_words(connection: Any) -> None:
+    """A broker says why it refuses a login and hangs up. The library would drop what it said."""
+    attach = connection.connection_made
 
-    def __init__(self, **config: Any) -> None:
-        net = NetworkSelector(**config)
-        super().__init__(net=net, manager=_Connections(net, **config))
-
-    @property
-    def last_failure(self) -> BaseException | None:
-        """Why the latest connection failed. The library reports only that time ran out."""
-        failure: BaseException | None = self._manager.last_failure
-        return failure
-
-
-class _Connections(KafkaConnectionManager):  # type: ignore[misc]
-    last_failure: BaseException | None = None
-
-    async def _build_transport(self, node: Any, **options: Any) -> Any:
-        transport = await super()._build_transport(node, **options)
-        receive = transport._sock_recv
-
-        def receive_last_words() -> tuple[bytes, Exception | None]:
-            # A broker says why it refuses a login and hangs up. The library would drop what it said.
+    def data_before_error(receive: internals.Receive) -> internals.Receive:
+        def read() -> tuple[bytes, Exception | None]:
             data, error = receive()
             return data, None if data else error
 
-        transport._sock_recv = receive_last_words
-        return transport
+        return read
 
-    async def _connect(self, node: Any, conn: Any, **options: Any) -> None:
-        await super()._connect(node, conn, **options)
-        if conn.init_future.failed():
-            # The last attempt is cut short by the deadline, and says less than those before it.
-            error = conn.init_future.exception
-            if self.last_failure is None or not isinstance(error, _TIMEOUTS):
-                self.last_failure = error
-            if isinstance(error, _BAD_LOGINS):
-                self._auth_failures[node.node_id] = error  # which the next attempt raises
-        elif conn.connected:
-            receiver = _Receiver(conn.transport._sock, self.config["receive_message_max_bytes"], conn.parser)
-            conn.transport._sock_recv = receiver.receive
-            conn.parser.receive_bytes = receiver.parse
+    def attach_with_care(transport: Any) -> None:
+        internals.replace_reads(transport, data_before_error)
+        attach(transport)
+
+    connection.connection_made = attach_with_care
+
+
+def receive_in_place(connection: Any) -> None:
+    """For a connection that has just logged in."""
+    socket, max_bytes = (
+        internals.socket_of(connection.transport),
+        connection.config["receive_message_max_bytes"],
+    )
+    receiver = _Receiver(socket, max_bytes, connection.parser)
+    internals.replace_reads(connection.transport, lambda _: receiver.receive)
+    connection.parser.receive_bytes = receiver.parse
 
 
 class _Receiver:
@@ -98,7 +79,7 @@ class _Receiver:
         return whole, errors.KafkaConnectionError("socket disconnected")
 
     def parse(self, responses: list[memoryview]) -> list[Any]:
-        return [self._parser._process_response(_Response(response)) for response in responses]
+        return [internals.parse_response(self._parser, _Response(response)) for response in responses]
 
 
 class _Response:

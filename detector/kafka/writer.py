@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from detector.kafka.clients import explained
+from detector.kafka.failures import explained
 from detector.kafka.packing import encode_headers
 from detector.kafka.sending import BatchProducer
 from detector.kafka.topics import Topics

@@ -18,7 +18,7 @@ HEADROOM = 1024
 """Bytes allowed for a record's headers and framing."""
 
 _BATCH_BYTES = 1 << 20
-_TRANSACTION_TIMEOUT_MS = 10_000
+_TRANSACTION_TIMEOUT_MS = 20_000
 _LONGEST_CAUSE = 300
 _MOST_COMPRESSED_BYTES = 32 << 20  # more might outlast the transaction
 
@@ -64,7 +64,7 @@ class Outbox:
             # A transaction that follows another closely is first told to wait.
             retry_backoff_ms=2,
         )
-        self._producer.on_slow = on_slow
+        self._producer.on_wait = lambda seconds: on_slow() if seconds > 2 else None
         self._producer.expect(settings.output_topic, settings.dead_letter_topic)
         self._time_ms = 0
 

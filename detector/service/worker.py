@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from kafka import errors
 
 from detector.errors import UsageError
-from detector.kafka.clients import Refused, Unreachable, describe, explained, is_refusal, refusal
+from detector.kafka.failures import Refused, Unreachable, describe, explained, is_refusal, refusal
 from detector.kafka.topics import MissingTopic
 from detector.monitoring.health import Phase
 from detector.monitoring.metrics import Metrics

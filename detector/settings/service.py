@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
@@ -37,20 +38,40 @@ class KafkaSettings(Section):
     """The key's password. Give it as DETECTOR_KAFKA__SSL_PASSWORD, or use `ssl_password_file`."""
     ssl_password_file: Path | None = None
     """A file that holds the key's password."""
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "GSSAPI", "AWS_MSK_IAM"] = "PLAIN"
-    """How to log in, with a SASL protocol."""
+    sasl_mechanism: Literal[
+        "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "GSSAPI", "AWS_MSK_IAM"
+    ] = "PLAIN"
+    """How to log in with SASL. GSSAPI needs the `kerberos` extra, and AWS_MSK_IAM `aws`."""
     sasl_username: str | None = None
-    """The user name, for PLAIN and SCRAM."""
+    """The user name, for PLAIN and SCRAM, or the client id for OAUTHBEARER."""
     sasl_password: SecretStr | None = None
-    """The password. Give it as DETECTOR_KAFKA__SASL_PASSWORD, or use `sasl_password_file`."""
+    """The password or client secret. Give it as DETECTOR_KAFKA__SASL_PASSWORD, or use `sasl_password_file`."""
     sasl_password_file: Path | None = None
     """A file that holds the password. It is read again whenever the service builds new clients."""
+    sasl_oauth_token_url: str | None = None
+    """For OAUTHBEARER: the token endpoint that takes the client id and secret."""
+    sasl_oauth_scope: str | None = None
+    """The scope to ask the token endpoint for."""
+    sasl_oauth_token_file: Path | None = None
+    """For OAUTHBEARER without an endpoint: a file that holds the token. It is read at each login."""
+    sasl_oauth_extensions: dict[str, str] = Field(default_factory=dict)
+    """SASL extensions to send with the token, such as logicalCluster."""
     options: dict[str, Any] = Field(default_factory=dict, repr=False)
     """Other kafka-python options, such as client_rack. Each goes to the clients that know it."""
 
     @property
     def dead_letter_topic(self) -> str:
         return f"{self.output_topic}.dead"
+
+    @field_validator("sasl_oauth_token_url")
+    @classmethod
+    def _keeps_the_secret(cls, url: str | None) -> str | None:
+        if url is not None:
+            parts = urlsplit(url)
+            local = parts.scheme == "http" and parts.hostname in ("localhost", "127.0.0.1", "::1")
+            if not (local or (parts.scheme == "https" and parts.hostname)) or parts.username:
+                raise ValueError("must be an https:// address, or http:// on this machine, without a login")
+        return url
 
     @model_validator(mode="after")
     def _check_security(self) -> Self:
@@ -63,8 +84,17 @@ class KafkaSettings(Section):
             raise ValueError(
                 "sasl_username and sasl_password need security_protocol SASL_SSL or SASL_PLAINTEXT"
             )
+        if "SASL" not in protocol and self.sasl_mechanism != "PLAIN":
+            raise ValueError("sasl_mechanism needs security_protocol SASL_SSL or SASL_PLAINTEXT")
+        if self.sasl_mechanism == "AWS_MSK_IAM" and protocol != "SASL_SSL":
+            raise ValueError("AWS_MSK_IAM needs security_protocol SASL_SSL")
+        sources = bool(self.sasl_oauth_token_url) + bool(self.sasl_oauth_token_file)
+        if sources != (self.sasl_mechanism == "OAUTHBEARER"):
+            raise ValueError(
+                "sasl_mechanism OAUTHBEARER goes with one of sasl_oauth_token_url and sasl_oauth_token_file"
+            )
         by_password = "SASL" in protocol and self.sasl_mechanism.startswith(("PLAIN", "SCRAM"))
-        if by_password and not (self.sasl_username and password):
+        if (by_password or self.sasl_oauth_token_url) and not (self.sasl_username and password):
             raise ValueError(f"{protocol} needs sasl_username, and sasl_password or sasl_password_file")
         return self
 

@@ -14,6 +14,7 @@ from kafka.record.legacy_records import LegacyRecordBatchBuilder
 from kafka.record.memory_records import MemoryRecords
 
 from detector.kafka import fetching
+from detector.kafka.decompression import Decompressor
 from detector.kafka.packing import BATCH_OVERHEAD, encode_headers, pack
 from detector.kafka.records import joined, unpack
 
@@ -34,8 +35,14 @@ def batch_of(base, records, codec=0):
     return bytes(data), base + delta + 1
 
 
+def fetched(data, offset=0, **options):
+    part = Fetcher.PartitionRecords(offset, PLACE, MemoryRecords(b""))
+    part.record_iterator = fetching.runs(part, data, Decompressor(**options))
+    return part
+
+
 def ours(data, offset):
-    part = fetching._PartitionRuns(offset, PLACE, MemoryRecords(data))
+    part = fetched(data, offset)
     runs = part.take()
     records = joined([unpack(run.heads, run.bodies) for run in runs])
     found = zip(records.offsets, records.times_ms, records.keys(), records.values(), strict=True)
@@ -95,7 +102,7 @@ def test_malformed_records_never_point_outside_their_batch(body, count):
 
 def test_joining_keeps_only_the_records_taken():
     data = batch_of(0, [(0, (b"%d" % number, b"%500d" % number, {"a": "b"}, 1)) for number in range(100)])[0]
-    (run,) = fetching._PartitionRuns(0, PLACE, MemoryRecords(data)).take()
+    (run,) = fetched(data).take()
     scattered = unpack(run.heads, run.bodies).take(np.array([99, 0, 1, 50]))
     together = joined([scattered, scattered])
     assert (together.keys(), together.values()) == (scattered.keys() * 2, scattered.values() * 2)
@@ -106,7 +113,7 @@ def test_joining_keeps_only_the_records_taken():
 def test_well_compressed_batches_are_opened_a_few_at_a_time():
     record = (0, (None, bytes(fetching.RUN_BYTES), {}, 1))
     data = b"".join(batch_of(offset, [record], codec=4)[0] for offset in range(10))
-    part = fetching._PartitionRuns(0, PLACE, MemoryRecords(data))
+    part = fetched(data)
     assert [len(run.bodies) for run in part.take(2)] == [1, 1]
     assert part.next_fetch_offset == 2
 
