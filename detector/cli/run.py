@@ -42,6 +42,13 @@ def run(
             "--share-partitions", help="Divide the partitions among workers, instead of standing by."
         ),
     ] = False,
+    take_over_from: Annotated[
+        str | None,
+        typer.Option(
+            metavar="GROUP",
+            help="Take the output topic over from this stopped group, and go on where it ended.",
+        ),
+    ] = None,
     preset: Preset = None,
     mappings: Map = None,
     config: Config = None,
@@ -61,6 +68,7 @@ def run(
         "service.state_dir": state_dir,
         "service.start": start,
         "service.share_partitions": share_partitions or None,
+        "service.take_over_from": take_over_from,
         "monitoring.port": metrics_port,
         "input.preset": preset,
     }

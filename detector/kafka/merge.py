@@ -11,12 +11,15 @@ import polars as pl
 from numpy.typing import NDArray
 
 from detector.clicks.batch import ClickBatch
+from detector.kafka.decoding import schema_id_headers
 from detector.kafka.ordering import LOOKAHEAD, NO_TIME, interleave
 from detector.kafka.records import Records, joined
 from detector.kafka.topics import Offsets
 
 Decode = Callable[[Records], ClickBatch]
 Item = TypeVar("Item")
+Original = tuple[bytes | None, bytes | None, bytes | None, int | None]
+"""A record's key, value and schema id header; and its size, if it was too large to be read."""
 
 _HELD_BYTES = 6 << 20
 _MOST_HELD_BYTES = 16 << 20
@@ -61,14 +64,15 @@ class Merged:
     def batch(self) -> ClickBatch:
         return ClickBatch(self.frame, self._events)
 
-    def originals(self, rows: NDArray[np.int64]) -> list[tuple[bytes | None, bytes | None]]:
-        """The keys and values of these rows, as they were sent."""
+    def originals(self, rows: NDArray[np.int64]) -> list[Original]:
+        """These rows' records, as they were sent."""
 
-        def pairs(chunk: _Chunk, own_rows: NDArray[np.int64]) -> list[tuple[bytes | None, bytes | None]]:
+        def read(chunk: _Chunk, own_rows: NDArray[np.int64]) -> list[Original]:
             records = chunk.records.take(own_rows)
-            return list(zip(records.keys(), records.values(), strict=True))
+            members = (records.keys(), records.values(), schema_id_headers(records), records.unread_sizes())
+            return list(zip(*members, strict=True))
 
-        return self._collect(rows, pairs)
+        return self._collect(rows, read)
 
     def _events(self, rows: NDArray[np.int64]) -> list[bytes]:
         return self._collect(rows, lambda chunk, own_rows: chunk.batch.events(own_rows))

@@ -25,7 +25,7 @@ class Body:
     max_time_ms: int
 
 
-def encode_headers(headers: Mapping[str, str]) -> bytes:
+def encode_headers(headers: Mapping[str, str | bytes]) -> bytes:
     """
     >>> encode_headers({"type": "flag"})
     b'\\x02\\x08type\\x08flag'
@@ -34,7 +34,7 @@ def encode_headers(headers: Mapping[str, str]) -> bytes:
     encode_varint(len(headers), data.append)
     for pair in headers.items():
         for text in pair:
-            encoded = text.encode(errors="replace")
+            encoded = text.encode(errors="replace") if isinstance(text, str) else text
             encode_varint(len(encoded), data.append)
             data += encoded
     return bytes(data)

@@ -112,6 +112,9 @@ class BatchProducer:
     def begin(self) -> None:
         self._transactions.begin_transaction()
 
+    def abort(self) -> None:
+        self._await(self._transactions.begin_abort())
+
     def commit(self, topic: str, commits: Mapping[int, Commit], membership: Any) -> None:
         """Commit what was sent since `begin`, and the group's offsets, or raise."""
         offsets = {

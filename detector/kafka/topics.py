@@ -1,11 +1,12 @@
 """What the cluster says about topics, and creating them."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from types import TracebackType
 from typing import NamedTuple, Self
 
-from kafka import KafkaAdminClient, TopicPartition, errors
+from kafka import KafkaAdminClient, OffsetAndMetadata, TopicPartition, errors
 from kafka.admin import ConfigResource, ConfigResourceType
 from kafka.protocol.consumer import IsolationLevel, OffsetSpec
 
@@ -66,13 +67,12 @@ class Topics:
             f"{self._settings.bootstrap_servers}: there is no topic `{name}`. Create it, or name another"
         )
 
-    def ensure(self, name: str, partitions: int = -1, message_bytes: int | None = None) -> Topic:
-        """Create a topic, at the broker's default replication, unless it exists."""
+    def ensure(self, name: str, partitions: int = -1, configs: Mapping[str, str] | None = None) -> Topic:
+        """Create a topic unless it exists: at the default replication, and with `configs` if allowed."""
         if topic := self.find(name):
             return topic
-        configs = {"max.message.bytes": str(message_bytes)} if message_bytes else {}
         try:
-            self._admin.create_topics({name: {"num_partitions": partitions, "configs": configs}})
+            self._admin.create_topics({name: {"num_partitions": partitions, "configs": dict(configs or {})}})
         except errors.TopicAlreadyExistsError:
             pass
         except errors.BrokerResponseError as error:
@@ -89,12 +89,16 @@ class Topics:
 
     def message_bytes(self, name: str) -> int:
         """The largest record batch that the topic takes; Kafka's default where that may not be read."""
-        resource = ConfigResource(ConfigResourceType.TOPIC, name, ["max.message.bytes"])
+        return int(self.config(name, "max.message.bytes") or DEFAULT_MESSAGE_BYTES)
+
+    def config(self, name: str, key: str) -> str | None:
+        """None where it may not be read."""
+        resource = ConfigResource(ConfigResourceType.TOPIC, name, [key])
         try:
             found = self._admin.describe_configs([resource], config_filter="all")
-            return int(found["topic"][name]["max.message.bytes"]["value"])
+            return str(found["topic"][name][key]["value"])
         except (errors.AuthorizationError, KeyError):
-            return DEFAULT_MESSAGE_BYTES
+            return None
 
     def starts(self, topic: Topic) -> Offsets:
         return self._offsets(topic, OffsetSpec.EARLIEST, IsolationLevel.READ_COMMITTED)
@@ -112,9 +116,14 @@ class Topics:
         found = self._offsets(topic, time_ms, IsolationLevel.READ_UNCOMMITTED)
         return {partition: offset for partition, offset in found.items() if offset >= 0}
 
-    def committed(self, topic: Topic) -> dict[int, Commit]:
-        """The group's offsets on all partitions, without waiting for transactions that are under way."""
-        group, deadline = self._settings.group_id, time.monotonic() + _TIMEOUT_MS / 1000
+    def committed(self, topic: Topic, group: str | None = None) -> dict[int, Commit]:
+        """A group's offsets on all partitions, without waiting for transactions that are under way."""
+        found = self.all_committed(group or self._settings.group_id)
+        return {partition: commit for (name, partition), commit in found.items() if name == topic.name}
+
+    def all_committed(self, group: str) -> dict[tuple[str, int], Commit]:
+        """By topic and partition."""
+        deadline = time.monotonic() + _TIMEOUT_MS / 1000
         while True:
             try:
                 offsets = self._admin.list_group_offsets(group)[group]
@@ -124,10 +133,28 @@ class Topics:
                     raise
                 time.sleep(0.1)
         return {
-            place.partition: Commit(found.offset, found.metadata or "")
+            place: Commit(found.offset, found.metadata or "")
             for place, found in offsets.items()
-            if place.topic == topic.name and found.offset >= 0
+            if found.offset >= 0
         }
+
+    def set_committed(self, topic: Topic, commits: Mapping[int, Commit]) -> None:
+        """Set our group's offsets. The broker leaves them as they are while the group has members."""
+        offsets = {
+            TopicPartition(topic.name, partition): OffsetAndMetadata(commit.offset, commit.note)
+            for partition, commit in commits.items()
+        }
+        for error in self._admin.alter_group_offsets(self._settings.group_id, offsets).values():
+            if error not in (errors.NoError, errors.UnknownMemberIdError, errors.RebalanceInProgressError):
+                raise error(self._settings.group_id)
+
+    def groups(self) -> list[str]:
+        """Those that we may see."""
+        return [group["group_id"] for group in self._admin.list_groups()]
+
+    def members(self, group: str) -> int:
+        """0 too where the group is unknown, or may not be seen."""
+        return len(self._admin.describe_groups([group])[group]["members"])
 
     def _offsets(self, topic: Topic, which: int, isolation: int) -> Offsets:
         wanted = {TopicPartition(topic.name, partition): which for partition in range(topic.partitions)}

@@ -97,10 +97,13 @@ class Accounts:
             self.checkpoint, self.checkpoint_ms, self._messages = _new_name(), now_ms, 0
         messages = self._ledger.changed(_new_name(), everything=anew)
         self._counted, self._unpublished_clicks, self._tail_flags = positions, 0, {}
-        self._due = time.monotonic() + self._settings.service.totals_seconds
         if clock_us is not None:
             self._forget_old_hours(min(clock_us, now_ms * 1000))
         return messages
+
+    def wait_for_more(self) -> None:
+        """Call once totals are committed. Timed from then, slow totals still leave time for flags."""
+        self._due = time.monotonic() + self._settings.service.totals_seconds
 
     def marks(self, messages: int) -> dict[int, TotalsMark]:
         """For a commit that sends this many flags and totals."""

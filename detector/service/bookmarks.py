@@ -35,6 +35,8 @@ class Bookmark(msgspec.Struct, frozen=True, array_like=True):
     """Whether the group has ever been able to read its clicks."""
     clock_us: int | None
     totals: TotalsMark
+    hidden_names: str = ""
+    """Stands for the names to hide that the group's clicks were seen to have."""
 
     def commit(self) -> Commit:
         return Commit(self.offset, msgspec.json.encode(self).decode())

@@ -10,6 +10,8 @@ from detector.kafka.topics import Offsets
 from detector.monitoring import catalogue
 from detector.monitoring.metrics import Metrics
 from detector.service.lists import WatchedLists
+from detector.service.pacing import Pace
+from detector.service.snapshots import Timer
 from detector.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -20,6 +22,8 @@ class Context:
     settings: Settings
     metrics: Metrics
     lists: WatchedLists
+    pace: Pace
+    snapshot_timer: Timer
     stop: threading.Event = field(default_factory=threading.Event)
     exit_at: Offsets | None = None
     """With --exit-at-end, where the input ended when the worker started."""

@@ -1,24 +1,29 @@
 """The transaction that publishes messages and dead letters together with the offsets they came from."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from kafka import errors
 from kafka.codec import gzip_encode
 
+from detector.kafka.decoding import SCHEMA_ID_HEADER
 from detector.kafka.packing import BATCH_OVERHEAD, RECORD_OVERHEAD, encode_headers
 from detector.kafka.sending import BatchProducer
 from detector.kafka.topics import Commit
 from detector.messages.wire import Message, clipped
+from detector.service.claims import Owner
+from detector.service.pacing import Pace
 from detector.settings.service import KafkaSettings
 
 HEADROOM = 1024
 """Bytes allowed for a record's headers and framing."""
 
 _BATCH_BYTES = 1 << 20
-_TRANSACTION_TIMEOUT_MS = 20_000
+_LONGEST_SCHEMA_ID = 64  # a real one has 5 or 17 bytes
 _LONGEST_CAUSE = 300
 _MOST_COMPRESSED_BYTES = 32 << 20  # more might outlast the transaction
 
@@ -26,6 +31,9 @@ _MOST_COMPRESSED_BYTES = 32 << 20  # more might outlast the transaction
 class DeadLetter(NamedTuple):
     key: bytes | None
     value: bytes | None
+    schema_id: bytes | None
+    unread_size: int | None
+    """Where the record was too large to be read, and so has no key or value here."""
     cause: str
     partition: int
     offset: int
@@ -54,19 +62,25 @@ class Outbox:
     """
 
     def __init__(
-        self, settings: KafkaSettings, first_partition: int, limits: SizeLimits, on_slow: Callable[[], None]
+        self,
+        settings: KafkaSettings,
+        first_partition: int,
+        limits: SizeLimits,
+        pace: Pace,
+        on_wait: Callable[[float], None],
     ) -> None:
         self._settings, self._limits = settings, limits
         self._producer = BatchProducer(
             settings,
             transactional_id=f"{settings.group_id}-{settings.input_topic}-{first_partition}",
-            transaction_timeout_ms=_TRANSACTION_TIMEOUT_MS,
+            transaction_timeout_ms=pace.timeout_seconds * 1000,
             # A transaction that follows another closely is first told to wait.
             retry_backoff_ms=2,
         )
-        self._producer.on_wait = lambda seconds: on_slow() if seconds > 2 else None
+        self._pace, self._on_wait, self._producer.on_wait = pace, on_wait, self._waited
         self._producer.expect(settings.output_topic, settings.dead_letter_topic)
-        self._time_ms = 0
+        self._time_ms, self._sent_bytes = time.time_ns() // 1_000_000, 0
+        self._throttled_seconds = 0.0
 
     def close(self) -> None:
         self._producer.close()
@@ -74,9 +88,41 @@ class Outbox:
     def fence(self) -> None:
         self._producer.init_transactions()
 
-    def begin(self, not_before_ms: int) -> None:
-        self._time_ms = max(time.time_ns() // 1_000_000, not_before_ms)
+    def is_compacted(self, topic: str) -> bool:
+        """Found by a trial that no reader sees: only a compacted topic refuses a record without a key."""
         self._producer.begin()
+        self._send(topic, [None], [b"{}"], [output_headers("probe")], _BATCH_BYTES)
+        try:
+            self._producer.confirm()
+        except errors.InvalidRecordError:
+            return True
+        self._producer.abort()
+        return False
+
+    @contextmanager
+    def transaction(self, not_before_ms: int) -> Iterator[None]:
+        """End the block with `commit`. The pace learns from how it went."""
+        self._time_ms, self._sent_bytes = max(time.time_ns() // 1_000_000, not_before_ms), 0
+        began, throttled_before = time.monotonic(), self._producer.throttled_seconds
+        self._producer.begin()
+        try:
+            yield
+        except errors.KafkaError:
+            throttled = self._producer.throttled_seconds > throttled_before
+            self._pace.failed(self._sent_bytes, time.monotonic() - began, throttled)
+            raise
+        finally:
+            self._report_throttling()
+        self._pace.committed(self._sent_bytes, time.monotonic() - began)
+
+    def claim(self, metrics: Message) -> int:
+        """Send a `metrics` message as this group's claim on the topic, and give its offset."""
+        settings, (key, value) = self._settings, metrics
+        headers = Owner(settings.group_id, settings.input_topic).headers()
+        self._send(
+            settings.output_topic, [key], [value], [headers], self._limits.output, first_partition=True
+        )
+        return self._producer.confirm()
 
     def publish(self, groups: Sequence[tuple[bytes, Sequence[Message]]]) -> None:
         """Each group of messages comes with its headers."""
@@ -90,9 +136,14 @@ class Outbox:
         """A record that the topic cannot take is compressed, and only if that fails cut short."""
         topic, limit = self._settings.dead_letter_topic, self._limits.dead_letters
         records = []
-        for key, value, cause, partition, offset in letters:
+        for key, value, schema_id, unread_size, cause, partition, offset in letters:
             origin = {"topic": self._settings.input_topic, "partition": str(partition), "offset": str(offset)}
-            headers = {"cause": clipped(cause, _LONGEST_CAUSE), **origin}
+            headers: dict[str, str | bytes] = {"cause": clipped(cause, _LONGEST_CAUSE), **origin}
+            if schema_id is not None:
+                headers[SCHEMA_ID_HEADER] = schema_id[:_LONGEST_SCHEMA_ID]
+            if unread_size:
+                cause = f"the record is too large to be decompressed: {unread_size:,} bytes"
+                headers |= {"cause": cause, "truncated": str(unread_size)}
             encoded = encode_headers(headers)
             room = limit - len(encoded) - BATCH_OVERHEAD - 2 * RECORD_OVERHEAD
             size = len(key or b"") + len(value or b"")
@@ -112,6 +163,15 @@ class Outbox:
     def commit(self, commits: Mapping[int, Commit], membership: Any) -> None:
         self._producer.commit(self._settings.input_topic, commits, membership)
 
+    def _waited(self, unexplained_seconds: float) -> None:
+        self._report_throttling()
+        self._on_wait(unexplained_seconds)
+
+    def _report_throttling(self) -> None:
+        if (more := self._producer.throttled_seconds - self._throttled_seconds) > 0:
+            self._throttled_seconds += more
+            self._pace.throttled(more)
+
     def _send(
         self,
         topic: str,
@@ -119,7 +179,8 @@ class Outbox:
         values: Sequence[bytes | None],
         headers: Sequence[bytes],
         limit: int,
-        gzip: bool = False,
+        **options: bool,
     ) -> None:
+        self._sent_bytes += sum(map(len, filter(None, values)))
         times = np.full(len(values), self._time_ms, np.int64)
-        self._producer.send(topic, keys, values, headers, times, min(limit, _BATCH_BYTES), gzip)
+        self._producer.send(topic, keys, values, headers, times, min(limit, _BATCH_BYTES), **options)

@@ -36,7 +36,10 @@ class Probation:
             self._readable += int(np.count_nonzero(outcome.counted.verdicts.verdict < Verdict.REJECTED))
         if outcome.dead_letters:
             self._causes.update(letter.cause.partition(": ")[0] for letter in outcome.dead_letters)
-            self._examples = [letter.value or b"" for letter in outcome.dead_letters[:_FEWEST_RECORDS]]
+            self._examples = [
+                (letter.schema_id or b"") + (letter.value or b"")
+                for letter in outcome.dead_letters[:_FEWEST_RECORDS]
+            ]
             self._held_bytes += sum(len(letter.value or b"") for letter in outcome.dead_letters)
             self._since = self._since or time.monotonic()
 

@@ -4,17 +4,20 @@ import logging
 import os
 import socket
 import time
+from collections import deque
 from typing import Any
 
 from detector.engine.verdicts import Status
 from detector.kafka.topics import Offsets, Topic
 from detector.messages.metrics import Tally
-from detector.messages.wire import Message
-from detector.monitoring.metrics import Metrics
 from detector.service.accounts import Accounts
 from detector.service.bookmarks import VERSION, Bookmark
+from detector.service.context import Context
 from detector.service.judging import Outcome
+from detector.service.name_guard import NameGuard
 from detector.service.outbox import Outbox, output_headers
+from detector.service.ownership import Ownership
+from detector.service.portions import divide, message_bytes
 from detector.service.probation import Probation
 from detector.service.recovery import Plan
 from detector.service.snapshots import Snapshots
@@ -23,7 +26,6 @@ log = logging.getLogger(__name__)
 
 METRICS_SECONDS = 10
 _QUIET_COMMIT_SECONDS = 0.25
-_MOST_MESSAGES = 8000
 _MOST_BATCHES = 16
 
 
@@ -38,13 +40,19 @@ class Publisher:
         accounts: Accounts,
         probation: Probation,
         snapshots: Snapshots,
-        metrics: Metrics,
+        ownership: Ownership,
+        names: NameGuard,
+        context: Context,
     ) -> None:
         self._topic, self._plan, self._outbox = topic, plan, outbox
-        self._accounts, self._snapshots, self._metrics = accounts, snapshots, metrics
-        self._probation = probation
+        self._accounts, self._snapshots, self._metrics = accounts, snapshots, context.metrics
+        self._probation, self._names, self._pace = probation, names, context.pace
+        self._ownership, self._claimed = ownership, False
         self._tally = Tally()
         self._waiting: list[Outcome] = []
+        self._waiting_bytes = 0
+        self._held: deque[Outcome] = deque()
+        """What the next transaction has no room for."""
         self._latest: Outcome | None = None
         self._last_commit = 0.0
         self._next_metrics = time.monotonic() + METRICS_SECONDS
@@ -58,13 +66,28 @@ class Publisher:
             self._accounts.add_replayed(outcome.counted)
         if outcome.step.replay:
             return
-        self._latest = outcome
         self._probation.observe(outcome)
-        if outcome.counted or outcome.snapshot:
-            self._waiting.append(outcome)
-        if outcome.counted:
-            self._accounts.add(outcome.counted)
-        self._metrics.set_lag(outcome.step.lag)
+        self._held.append(outcome)
+        self.fill()
+
+    def fill(self) -> None:
+        """Move as much as there is room for into the next transaction."""
+        while self._held and self.has_room:
+            outcome, room = self._held.popleft(), self._pace.transaction_bytes - self._waiting_bytes
+            if (size := message_bytes(outcome)) > room and self._latest:
+                outcome, rest = divide(outcome, room, self._latest.status)
+                self._held.extendleft([rest] if rest else [])
+            self._latest, self._waiting_bytes = outcome, self._waiting_bytes + size
+            if outcome.counted or outcome.snapshot:
+                self._waiting.append(outcome)
+            if outcome.counted:
+                self._accounts.add(outcome.counted)
+            self._metrics.set_lag(outcome.step.lag)
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether some of what was added must wait for a later transaction than the next."""
+        return bool(self._held)
 
     @property
     def positions(self) -> Offsets:
@@ -78,7 +101,9 @@ class Publisher:
     @property
     def has_room(self) -> bool:
         """Whether more may be added before the next commit."""
-        return len(self._waiting) < _MOST_BATCHES and self._waiting_messages() < _MOST_MESSAGES
+        has_snapshot = bool(self._waiting and self._waiting[-1].snapshot)
+        full = len(self._waiting) >= _MOST_BATCHES or self._waiting_bytes >= self._pace.transaction_bytes
+        return not (full or has_snapshot)
 
     @property
     def due(self) -> bool:
@@ -87,7 +112,7 @@ class Publisher:
         now = time.monotonic()
         if self._accounts.due or not self.has_room or now >= self._next_metrics:
             return True
-        if self._waiting_messages() and self._latest.step.caught_up:
+        if self._waiting_bytes and self._latest.step.caught_up:
             return True
         moved = self.positions != self._committed or self._start_unsaved or bool(self._waiting)
         return moved and now - self._last_commit >= _QUIET_COMMIT_SECONDS
@@ -99,20 +124,20 @@ class Publisher:
             return False
         positions = latest.step.positions
         snapshot = next((outcome.snapshot for outcome in waiting if outcome.snapshot), None)
+        # 1. Totals, which a snapshot must never be ahead of.
+        with_totals = last or snapshot or accounts.due or not accounts.checkpoint
         with self._metrics.timing("commit"):
-            # 1. Totals, which a snapshot must never be ahead of.
-            with_totals = last or snapshot or accounts.due or not accounts.checkpoint
             totals = accounts.publish(positions, latest.status.clock_us) if with_totals else []
-            # 2. The messages.
+        with self._metrics.timing("commit"), self._outbox.transaction(accounts.checkpoint_ms):
+            # 2. The messages, led by the claim on the topic.
+            self._claim(latest, last)
             flags = [flag for outcome in waiting for flag in outcome.flags]
             letters = [letter for outcome in waiting for letter in outcome.dead_letters]
-            self._outbox.begin(accounts.checkpoint_ms)
             self._outbox.publish(
                 [
                     (output_headers("flag", accounts.checkpoint), flags),
                     (output_headers("incident"), [each for outcome in waiting for each in outcome.incidents]),
                     (output_headers("totals", accounts.checkpoint), totals),
-                    (output_headers("metrics"), self._metrics_message(latest, last)),
                 ]
             )
             self._outbox.dead_letter(letters)
@@ -124,33 +149,39 @@ class Publisher:
                 latest.status.clock_us,
             )
             commits = {
-                partition: Bookmark(VERSION, positions[partition], *common, mark).commit()
+                partition: Bookmark(
+                    VERSION, positions[partition], *common, mark, self._names.confirmed
+                ).commit()
                 for partition, mark in accounts.marks(len(flags) + len(totals)).items()
             }
             self._outbox.commit(commits, membership)
         # 4. Only now is any of it true.
         self._committed, self._waiting, self._last_commit = positions, [], time.monotonic()
-        self._start_unsaved = False
+        self._start_unsaved, self._waiting_bytes = False, 0
+        if with_totals:
+            accounts.wait_for_more()
         self.flags, self.dead_letters = self.flags + len(flags), self.dead_letters + len(letters)
         self._report(waiting, latest.status)
         if snapshot:
             self._snapshots.save(snapshot)
         return True
 
-    def _waiting_messages(self) -> int:
-        return sum(len(each.flags) + len(each.incidents) + len(each.dead_letters) for each in self._waiting)
-
-    def _metrics_message(self, latest: Outcome, last: bool) -> list[Message]:
+    def _claim(self, latest: Outcome, last: bool) -> None:
+        """Send a `metrics` message, where one is due."""
         for outcome in self._waiting:
             if outcome.counted:
                 self._tally.add(outcome.counted.frame, outcome.counted.verdicts)
-        if not last and time.monotonic() < self._next_metrics:
-            return []
+        if self._claimed and not last and time.monotonic() < self._next_metrics:
+            return
         self._next_metrics = time.monotonic() + METRICS_SECONDS
         lag, worker = sum(latest.step.lag.values()), f"{socket.gethostname()}-{os.getpid()}"
-        return [
-            self._tally.message(status=latest.status, lag=lag, now_us=time.time_ns() // 1000, worker=worker)
-        ]
+        message = self._tally.message(
+            status=latest.status, lag=lag, now_us=time.time_ns() // 1000, worker=worker
+        )
+        offset = self._outbox.claim(message)
+        if not self._claimed:
+            self._ownership.confirm(offset, self._metrics.health.beat)
+            self._claimed = True
 
     def _report(self, outcomes: list[Outcome], status: Status) -> None:
         for outcome in outcomes:

@@ -1,6 +1,7 @@
 """One spell of holding the same partitions: recover, then read, judge and commit on three threads."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -11,16 +12,18 @@ from kafka import errors
 
 from detector.engine.core import Engine
 from detector.engine.verdicts import Status
+from detector.kafka.decompression import LARGEST_RECORD_BYTES
 from detector.kafka.reader import Reader, sample
 from detector.kafka.topics import Commit
 from detector.monitoring.health import Phase
 from detector.service.accounts import Accounts
-from detector.service.cluster import Cluster
+from detector.service.cluster import Cluster, compaction_refusal
 from detector.service.context import Context
 from detector.service.decoding import PatientDecoder
 from detector.service.feed import Feed, reached
 from detector.service.judging import Judge, Outcome
 from detector.service.keying import SAMPLE_RECORDS, is_keyed_by_sender
+from detector.service.name_guard import NameGuard
 from detector.service.outbox import Outbox, SizeLimits
 from detector.service.probation import Probation
 from detector.service.publishing import Publisher
@@ -37,6 +40,8 @@ _TURN_SECONDS = 0.25
 _GROUP_POLL_SECONDS = 0.2
 _KEYING_SECONDS = 2
 _JOIN_SECONDS = 5
+_SLOW_SECONDS = 2
+_DRAIN_SECONDS = 5  # after a stop signal, for committing what has been judged
 
 
 class Reassigned(Exception):
@@ -55,7 +60,9 @@ class Shift:
         self._partitions, self._identity = cluster.group.partitions, cluster.group.identity
         self._topic = cluster.topics.require(cluster.topic.name)
         self._called_off = threading.Event()
-        self._decoder = PatientDecoder(self._settings.input, self._metrics.health, self._called_off)
+        self._decoder = PatientDecoder(
+            self._settings.input, self._metrics.health, self._called_off, self._topic.name
+        )
         self._phase, self._next_group_poll = Phase.RESTORING, 0.0
         self._keying_known = not self._settings.service.share_partitions or self._topic.partitions == 1
         self._next_keying_check = 0.0
@@ -63,38 +70,60 @@ class Shift:
         self._stages: list[Stage[Any]] = []
 
     def run(self) -> None:
+        context, ownership = self._context, self._cluster.ownership
         settings, metrics, began = self._settings, self._metrics, time.monotonic()
         metrics.health.phase = Phase.RESTORING
         log.info("Taking `%s` partitions %s", self._topic.name, ", ".join(map(str, sorted(self._partitions))))
         sizes, divisor = self._cluster.limits, self._context.size_divisor
         limits = SizeLimits(sizes.output // divisor, sizes.dead_letters // divisor)
         with ExitStack() as stack:
-            outbox = Outbox(settings.kafka, min(self._partitions), limits, self._become_unready)
+            outbox = Outbox(
+                settings.kafka, min(self._partitions), limits, context.pace, self._wait_for_broker
+            )
             stack.callback(outbox.close)
-            reader = stack.enter_context(closing(Reader(settings.kafka, self._topic.name, self._partitions)))
+            # Beside its value, a record has a key and headers.
+            largest = max(LARGEST_RECORD_BYTES, 2 * settings.input.max_record_bytes)
+            reader = stack.enter_context(
+                closing(Reader(settings.kafka, self._topic.name, self._partitions, largest))
+            )
             snapshots = stack.enter_context(
-                closing(Snapshots(settings, self._topic, self._partitions, metrics))
+                closing(Snapshots(settings, self._topic, self._partitions, metrics, context.snapshot_timer))
             )
             stack.callback(self._call_off)
-            self._aside(outbox.fence)
+            self._aside(lambda: self._open(outbox))
             committed = self._read_committed()
+            self._aside(lambda: ownership.check(self._partitions, committed))
             self._check_keying()
             engine, plan, accounts = self._aside(lambda: self._recover(committed, reader, snapshots))
             probation = Probation(self._topic.name, plan.proven, self._decoder.diagnose)
-            publisher = Publisher(self._topic, plan, outbox, accounts, probation, snapshots, metrics)
+            confirmed = {bookmark.hidden_names for bookmark in plan.bookmarks.values()}
+            names = NameGuard(
+                settings, self._decoder, metrics.health, confirmed, patient=context.exit_at is None
+            )
+            publisher = Publisher(
+                self._topic, plan, outbox, accounts, probation, snapshots, ownership, names, context
+            )
             feed = Feed(reader, self._decoder, plan, self._context.exit_at, metrics)
             judge = Judge(settings, engine, self._context.lists, snapshots, metrics, limits.message)
             # Live clicks fetched early would only grow old in the queue.
             steps = self._start("feed", iter(feed), lambda step: 0 if step.caught_up else 1)
-            outcomes = self._start("judge", judge.outcomes(steps), lambda _: 3)
+            outcomes = self._start("judge", judge.outcomes(names.admitted(steps)), lambda _: 3)
             self._publish(outcomes, feed, publisher, began)
             if self._phase is Phase.ACTIVE:
                 self._commit(publisher, last=True)
-                snapshots.save_last(engine, publisher.positions)
+                if outcomes.finished and not publisher.is_behind:
+                    snapshots.save_last(engine, publisher.positions)
                 counts = (
                     f"{count:,}" for count in (publisher.records, publisher.flags, publisher.dead_letters)
                 )
                 log.info("Stopped, with everything committed: %s records, %s flags, %s dead letters", *counts)
+
+    def _open(self, outbox: Outbox) -> None:
+        outbox.fence()
+        while unchecked := self._cluster.unchecked_outputs:
+            if outbox.is_compacted(unchecked[-1]):
+                raise compaction_refusal(unchecked[-1])
+            unchecked.pop()
 
     def _recover(
         self, committed: dict[int, Commit], reader: Reader, snapshots: Snapshots
@@ -108,9 +137,12 @@ class Shift:
         return engine, plan, Accounts(self._settings, plan, topics)
 
     def _publish(self, outcomes: Stage[Outcome], feed: Feed, publisher: Publisher, began: float) -> None:
-        exit_at, settled = self._context.exit_at, False
-        while not outcomes.finished:
-            outcome = outcomes.get(_TURN_SECONDS)
+        exit_at, settled, on_probation, give_up_at = self._context.exit_at, False, False, math.inf
+        while not outcomes.finished or (publisher.is_behind and not on_probation):
+            self._metrics.health.beat()
+            publisher.fill()
+            # A group on probation commits nothing until it has seen more.
+            outcome = outcomes.get(_TURN_SECONDS) if publisher.has_room or on_probation else None
             while outcome:
                 self._metrics.health.beat()
                 publisher.add(outcome)
@@ -119,10 +151,13 @@ class Shift:
                 outcome = outcomes.get(0) if publisher.has_room else None
             if self._context.stop.is_set():
                 feed.stop.set()
+                give_up_at = min(give_up_at, time.monotonic() + _DRAIN_SECONDS)
+                if publisher.is_behind and time.monotonic() > give_up_at:
+                    return
             self._context.lists.refresh()
             self._attend()
             if publisher.due:
-                self._commit(publisher)
+                on_probation = not self._commit(publisher)
             if exit_at is not None and self._phase is Phase.ACTIVE and reached(publisher.positions, exit_at):
                 # Stay until the others are done, to take over from any that dies.
                 if self._cluster.has_committed(exit_at, except_for=self._partitions):
@@ -130,14 +165,16 @@ class Shift:
                 elif not settled:
                     self._commit(publisher, last=(settled := True))
 
-    def _commit(self, publisher: Publisher, last: bool = False) -> None:
+    def _commit(self, publisher: Publisher, last: bool = False) -> bool:
         if publisher.has_clicks:
             self._check_keying(now=last)
-        if publisher.commit(self._identity, last):
+        if committed := publisher.commit(self._identity, last):
             self._context.recreated, self._context.admitted, self._context.failures = False, True, 0
+        return committed
 
-    def _become_unready(self) -> None:
-        if self._metrics.health.phase is Phase.ACTIVE:
+    def _wait_for_broker(self, unexplained_seconds: float) -> None:
+        self._metrics.health.beat()
+        if unexplained_seconds > _SLOW_SECONDS and self._metrics.health.phase is Phase.ACTIVE:
             self._metrics.health.phase = Phase.WAITING
             log.warning("%s: the broker is slow to answer a commit", self._settings.kafka.bootstrap_servers)
 

@@ -35,11 +35,26 @@ def check_state_dir(folder: Path | None) -> None:
             raise UsageError(f"{folder}: cannot make the state folder ({error.strerror})") from None
 
 
+class Timer:
+    """When the next snapshot is due. It outlives a shift, or recoveries would keep putting that off."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self.restart()
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() >= self._due_at
+
+    def restart(self) -> None:
+        self._due_at = time.monotonic() + self._seconds
+
+
 class Snapshots:
     """The snapshot file of one assignment. Without a state folder, every method does nothing."""
 
     def __init__(
-        self, settings: Settings, topic: Topic, partitions: Collection[int], metrics: Metrics
+        self, settings: Settings, topic: Topic, partitions: Collection[int], metrics: Metrics, timer: Timer
     ) -> None:
         self._settings, self._topic, self._metrics = settings, topic, metrics
         self._family = f"state-{_digest(settings.kafka.group_id, topic.name)}"
@@ -48,7 +63,7 @@ class Snapshots:
         self.path = folder and folder / f"{self._family}-{held}.snapshot"
         self._writer = ThreadPoolExecutor(1, "snapshot", _yield_to_the_stream)
         self._room: Future[Arrays] | None = None
-        self._due = time.monotonic() + settings.service.snapshot_seconds
+        self._timer, self._under_way, self._just_recovered = timer, False, True
         self._saved_offsets: Offsets | None = None
 
     def close(self) -> None:
@@ -74,13 +89,15 @@ class Snapshots:
 
     def capture_if_due(self, engine: Engine, offsets: Offsets) -> Snapshot | None:
         """Call on the engine's thread, and `save` the result once `offsets` are committed."""
-        if not self.path or time.monotonic() < self._due or offsets == self._saved_offsets:
+        just_recovered, self._just_recovered = self._just_recovered, False
+        if not self.path or self._under_way or not self._timer.due or offsets == self._saved_offsets:
             return None
         if self._room is None:
             self._room = self._writer.submit(_room_for, engine.export_state(copy=False))
-        if not self._room.done():
+        # What was just replayed is saved before any new click, whose commit might fail again.
+        if not (self._room.done() or just_recovered):
             return None
-        room, self._room, self._due = self._room.result(), None, float("inf")
+        room, self._room, self._under_way = self._room.result(), None, True
         with self._metrics.timing("snapshot"):
             arrays = {
                 name: _copy(array, room.get(name)) for name, array in engine.export_state(copy=False).items()
@@ -112,7 +129,8 @@ class Snapshots:
                 "%s: cannot write the snapshot (%s). A restart will replay more", self.path, error.strerror
             )
         finally:
-            self._due = time.monotonic() + self._settings.service.snapshot_seconds
+            self._timer.restart()
+            self._under_way = False
 
     def _drop_outdated(self, path: Path) -> None:
         """Those of other assignments, once they are older than a rebuild reaches."""

@@ -16,8 +16,9 @@ from detector.monitoring.server import serving
 from detector.service.cluster import Cluster, connected
 from detector.service.context import Context
 from detector.service.lists import WatchedLists
+from detector.service.pacing import Pace
 from detector.service.shift import Reassigned, Shift
-from detector.service.snapshots import check_state_dir
+from detector.service.snapshots import Timer, check_state_dir
 from detector.service.stages import CalledOff
 from detector.settings import Settings
 
@@ -38,7 +39,11 @@ class Worker:
             )
         check_state_dir(settings.service.state_dir)
         self.metrics = Metrics(settings, kafka.group_id)
-        self._context = Context(settings, self.metrics, WatchedLists(settings.rules.lists, self.metrics))
+        lists, timer = (
+            WatchedLists(settings.rules.lists, self.metrics),
+            Timer(settings.service.snapshot_seconds),
+        )
+        self._context = Context(settings, self.metrics, lists, Pace(self.metrics), timer)
         self._exit_at_end = exit_at_end
         self._topic_id: str | None = None
         self._turned_away_since: float | None = None

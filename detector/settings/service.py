@@ -41,11 +41,11 @@ class KafkaSettings(Section):
     sasl_mechanism: Literal[
         "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "GSSAPI", "AWS_MSK_IAM"
     ] = "PLAIN"
-    """How to log in with SASL. GSSAPI needs the `kerberos` extra, and AWS_MSK_IAM `aws`."""
+    """How to log in. GSSAPI needs the `kerberos` extra, and AWS_MSK_IAM the `aws` extra."""
     sasl_username: str | None = None
     """The user name, for PLAIN and SCRAM, or the client id for OAUTHBEARER."""
     sasl_password: SecretStr | None = None
-    """The password or client secret. Give it as DETECTOR_KAFKA__SASL_PASSWORD, or use `sasl_password_file`."""
+    """The password or client secret. Give it as DETECTOR_KAFKA__SASL_PASSWORD, or in `sasl_password_file`."""
     sasl_password_file: Path | None = None
     """A file that holds the password. It is read again whenever the service builds new clients."""
     sasl_oauth_token_url: str | None = None
@@ -106,6 +106,8 @@ class ServiceSettings(Section):
     """Where a new group starts flagging: earliest, latest or an event time. Earlier clicks warm it up."""
     share_partitions: bool = False
     """Divide the partitions among the group's workers. With false, one works and the others stand by."""
+    take_over_from: str | None = Field(default=None, min_length=1)
+    """The stopped group that owns the output topic. This group goes on from its offsets and totals."""
     state_dir: Path | None = None
     """A folder for snapshots. Without one, every start rebuilds its state from the input topic."""
     snapshot_seconds: float = Field(default=120, gt=0)

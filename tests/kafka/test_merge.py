@@ -50,7 +50,7 @@ def merged(streams, seed, limits=(), most=700, size=0, watch=lambda merge: None)
                 assert [event.strip().decode() for event in clicks.batch.events(rows)] == list(
                     map(str, times)
                 )
-                assert [value for _, value in clicks.originals(rows)] == clicks.batch.events(rows)
+                assert [value for _, value, *_ in clicks.originals(rows)] == clicks.batch.events(rows)
                 order += places
                 continue
             partition = chance.choice([each for each in merge.wanted() if fetched[each] < ends[each]])
@@ -132,4 +132,4 @@ def test_sparse_partitions_keep_no_spent_chunks_alive(monkeypatch):
     clicks = merge.release(ends, ends, None)
     expected = list(range(10**6 + 1, 10**6 + 1 + 3 * rounds))
     assert clicks.frame["timestamp"].to_list() == expected
-    assert [int(value) for _, value in clicks.originals(np.arange(3 * rounds))] == expected
+    assert [int(value) for _, value, *_ in clicks.originals(np.arange(3 * rounds))] == expected

@@ -83,7 +83,7 @@ def test_lost_connections_lose_and_double_nothing(pipeline, clicks, monkeypatch)
                 with contextlib.suppress(OSError, AttributeError):
                     transport._sock.shutdown(socket.SHUT_RDWR)
                     cuts.append(transport)
-        confirm(producer, leave)
+        return confirm(producer, leave)
 
     def note(transport, *arguments, **options):
         create(transport, *arguments, **options)
