@@ -50,12 +50,14 @@ class AvroReader:
             if not 0 <= index < len(self._branches):
                 raise ValueError(f"the union has no branch {index}")
             name, schema = self._branches[index]
-            holder: Any = fastavro.schemaless_reader(stream, schema)
+            event: Any = fastavro.schemaless_reader(stream, schema)
             if stream.tell() != len(value):
                 raise ValueError("bytes are left over")
-            if name and self._with_record_name:
-                holder["value"][RECORD_NAME] = name
-            return _encode(holder["value"])
+            if not name:
+                event = event["value"]
+            elif self._with_record_name:
+                event[RECORD_NAME] = name
+            return _encode(event)
         except Exception as error:  # on damaged input, fastavro raises whatever it trips over
             if self._missing:
                 raise ValueError(
@@ -65,10 +67,11 @@ class AvroReader:
 
 
 def _branch(schema: Any, named: dict[str, Any]) -> tuple[str | None, Any]:
-    """The name of a type if it is a record, and a parsed schema that holds it as `value`."""
+    """A record's name and parsed schema. Any other type has no name, and is read as a record's `value`."""
     # fastavro keeps the named types only with a record. One with a single field is encoded as that field is.
+    schema = named.get(schema, schema) if isinstance(schema, str) else schema
+    if isinstance(schema, dict) and schema.get("type") == "record":
+        parsed: Any = fastavro.parse_schema(schema, named)
+        return parsed["name"], parsed
     holder = {"type": "record", "name": "_Holder", "fields": [{"name": "value", "type": schema}]}
-    parsed: Any = fastavro.parse_schema(holder, named)
-    held = parsed["fields"][0]["type"]
-    held = named.get(held, held) if isinstance(held, str) else held
-    return held["name"] if isinstance(held, dict) and held["type"] == "record" else None, parsed
+    return None, fastavro.parse_schema(holder, named)

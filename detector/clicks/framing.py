@@ -62,12 +62,17 @@ class Unframer:
 
     def to_json(self, spans: Spans, id_headers: Places | None) -> tuple[Spans, Problems]:
         """The same values with every framed one as plain JSON. Raises RegistryUnavailable."""
-        values = _Values(spans[0], spans[1].copy(), spans[2].copy())
-        rows = np.flatnonzero((values.lengths > 0) & (values.lengths <= self._limit))
+        buffer, starts, lengths = spans
+        rows = np.flatnonzero((lengths > 0) & (lengths <= self._limit))
+        headed = rows[:0] if id_headers is None else rows[id_headers[1][rows] >= 0]
+        rows = rows[buffer[starts[rows]] <= max(_ID_TYPES)]
+        if not len(rows) and not len(headed):
+            return spans, {}
+        values = _Values(buffer, starts.copy(), lengths.copy())
         by_header: Problems = {}
-        if id_headers is not None and len(headed := rows[id_headers[1][rows] >= 0]):
+        if id_headers is not None and len(headed):
             by_header = self._read_by_header(values, headed, id_headers)
-            rows = rows[values.starts[rows] < len(values.buffer)]
+            rows = rows[values.starts[rows] < len(buffer)]
         # A header can outlive its value, where a stream processor rewrote one and passed on the other.
         faults, read = self._read_by_prefix(values, rows)
         if by_header:
@@ -75,7 +80,7 @@ class Unframer:
             faults |= {row: by_header[row] for row in failed[~values.braced(failed)].tolist()}
         if self._schemas:
             self._schemas.end_batch()
-        buffer = np.concatenate([values.buffer, *values.parts]) if values.parts else values.buffer
+        buffer = np.concatenate([buffer, *values.parts]) if values.parts else buffer
         return (buffer, values.starts, values.lengths), faults
 
     def _read_by_header(self, values: _Values, rows: Rows, id_headers: Places) -> Problems:

@@ -7,11 +7,12 @@ from detector.compiled import inlined, kernel
 from detector.machine import find_bytes, leading_zeros, load_word, trailing_zeros
 
 MAX_DEPTH = 64
+MAX_KEY_CHARACTERS = 512
 
 # What `pack` makes of a record. Up to UNUSUAL it is copied; beyond, an empty object takes its place.
-PLAIN, UNUSUAL, NO_VALUE, BLANK, TOO_LARGE, NO_OBJECT, CUT_SHORT = range(7)
+PLAIN, UNUSUAL, NO_VALUE, BLANK, TOO_LARGE, NO_OBJECT, CUT_SHORT, TOO_DEEP = range(8)
 
-_LONGEST_KEY = 512
+_LONGEST_KEY = 12 * MAX_KEY_CHARACTERS + 1  # bytes, if each is written as a pair of escapes
 _SCRAMBLE = 0x2545F4914F6CDD1D
 _LOW_BITS = 0x7F7F7F7F7F7F7F7F
 
@@ -29,7 +30,7 @@ def pack(
 ) -> None:
     """Write each record on a line of its own, with `opening` for its first brace and a comma after it.
 
-    A record is UNUSUAL if it may be nested too deeply or hold half a surrogate pair, which Polars lets by.
+    A record is UNUSUAL if it may hold half a surrogate pair, which Polars lets by.
     """
     at = 0
     for row in range(len(starts)):
@@ -64,18 +65,34 @@ def pack(
                 target[index] = 32 if (byte == 10) | (byte == 13) else byte
                 brackets = np.int32(brackets + ((byte == 91) | (byte == 123)))
                 escapes = np.int32(escapes + (byte == 92))
-            if brackets >= MAX_DEPTH:
-                state = UNUSUAL
             for index in range(len(body) - 2 if escapes else 0):
                 if body[index] == 92 and body[index + 1] == 117 and body[index + 2] | 32 == 100:
                     state = UNUSUAL
-            at += len(body)
+            if brackets >= MAX_DEPTH and _depth(body) > MAX_DEPTH:
+                state = TOO_DEEP
+        if state <= UNUSUAL:
+            at += end - start - 1
         else:
             packed[at - 1] = 125
         packed[at], packed[at + 1] = 44, 10
         at += 2
         states[row] = state
     offsets[len(starts)] = at
+
+
+@kernel
+def _depth(body: NDArray[np.uint8]) -> int:
+    """How deeply a record is nested, given all but its first brace."""
+    depth = deepest = 1
+    quoted = escaped = False
+    for byte in body:
+        if quoted:
+            quoted, escaped = escaped or byte != 34, byte == 92 and not escaped
+        else:
+            quoted = byte == 34
+            depth += int(byte == 91 or byte == 123) - int(byte == 93 or byte == 125)
+            deepest = max(deepest, depth)
+    return deepest
 
 
 @inlined
@@ -105,8 +122,10 @@ def _key_before(text: NDArray[np.uint8], end: int, mark: int) -> tuple[int, int]
 def find_keys(text: NDArray[np.uint8], salt: int, seen: NDArray[np.int64], found: NDArray[np.int64]) -> int:
     """Note the start, end and first byte of the value of whatever is quoted before a colon, at any depth.
 
-    No key is missed, though some finds are repeats or no keys. `seen` is a zeroed table of 2**n hashes, and
-    `salt` keeps a sender from hiding one key behind another with the same hash.
+    No key is missed unless it holds a quote or is too long. Some finds are repeats, or no keys.
+
+    `text` is as `pack` wrote it, whose opening and comma end every search for what is not a space. `seen`
+    is a zeroed table of 2**n hashes, and `salt` keeps a sender from hiding one key behind another.
     """
     count = 0
     for block in range(0, len(text), 64):

@@ -1,15 +1,15 @@
-"""JSON records as a table, one row each whatever they hold.
+"""JSON records as a table, one row each whatever they hold, and one column for each spelling of a key.
 
 Polars reads a few hundred records at a time as one array, and refuses them all for one that is bad. Then a
 validator picks out the likely culprits, which are read one by one in Python, and the rest go through again.
 """
 
 import secrets
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
+from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -18,10 +18,17 @@ from numpy.typing import NDArray
 
 from detector.clicks import json_bytes
 from detector.clicks.batch import TIME_FIELDS
-from detector.clicks.cells import leaves
-from detector.clicks.json_shape import Key, Shape, key_name, oversized_numbers, parse_slowly
+from detector.clicks.json_shape import (
+    Key,
+    Shape,
+    key_name,
+    oversized_numbers,
+    parse_slowly,
+    too_many_spellings,
+)
 from detector.clicks.mapping import FieldMapping
 from detector.clicks.names import normalised
+from detector.clicks.reader import EventReader
 from detector.clicks.text import Problems, too_large
 
 # Every record gets this key, which no sender can know. If each row then has it, no broken record has
@@ -31,20 +38,47 @@ _SALT = secrets.randbits(62)
 _OPENING = f'{{"{_SEAL}":0,'.encode()
 _EMPTY = _OPENING[:-1] + b"}"
 _CHUNK_BYTES = 2**19  # what Polars builds from this much stays in the processor's cache
-# Endless spellings of one name must not make a table of rows times spellings.
-_MOST_COLUMNS = 256
-_MOST_SPELLINGS = 4
 _PUNCTUATION = b'" _-.:@'
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, slots=True)
 class JsonTable:
-    table: pl.DataFrame
+    tables: list[pl.DataFrame]
+    """Consecutive rows. There is one, unless it would need a column for each of endless spellings."""
     faults: Problems
     text: memoryview
     offsets: NDArray[np.int64]
     rewritten: dict[int, bytes]
     """Records that were not strict JSON as they came."""
+
+    @property
+    def table(self) -> pl.DataFrame:
+        return _stacked(self.tables)
+
+    def stretches(self) -> Iterator[tuple[slice, "JsonTable"]]:
+        """The rows of each table, and those alone, counted from 0."""
+        first = 0
+        for table in self.tables:
+            rows = slice(first, first + table.height)
+            faults, rewritten = _within(self.faults, rows), _within(self.rewritten, rows)
+            yield rows, JsonTable([table], faults, self.text, self.offsets[first : rows.stop + 1], rewritten)
+            first = rows.stop
+
+    def read_by(
+        self, reader: EventReader, faults: Problems, record_times_ms: NDArray[np.int64] | None = None
+    ) -> pl.DataFrame:
+        """As `EventReader.read`. `faults` are the rows that were refused before they became JSON."""
+        if len(self.tables) == 1:
+            return reader.read(self.tables[0], self.faults | faults, record_times_ms)
+        frames = [
+            reader.read(
+                part.tables[0], part.faults, None if record_times_ms is None else record_times_ms[rows]
+            )
+            for rows, part in replace(self, faults=self.faults | faults).stretches()
+        ]
+        return pl.concat(frames, rechunk=True)
 
     def events(self, rows: NDArray[np.int64]) -> list[bytes]:
         starts, ends = self.offsets[rows] + len(_OPENING), self.offsets[rows + 1] - 2
@@ -61,6 +95,10 @@ class JsonRecords:
         self._times = mapping.wanted_paths(TIME_FIELDS)
         self._steps = {step for path in self._wanted for step in path}
         self._limit = max_record_bytes
+        fields = mapping.locate(tuple(sorted(self._wanted))).fields.values()
+        sources = {source for ranks in fields for rank in ranks for source in rank}
+        sources |= {(path,) for path in self._wanted}
+        self._too_many = lru_cache(maxsize=64)(lambda keys: too_many_spellings(keys, sources))
         self._found = np.empty((0, 3), np.int64)
         self._shape = lru_cache(maxsize=64)(lambda keys: Shape(keys, self._wanted, self._times))
         self._causes = {
@@ -69,6 +107,7 @@ class JsonRecords:
             json_bytes.TOO_LARGE: too_large(max_record_bytes),
             json_bytes.NO_OBJECT: "not a JSON object",
             json_bytes.CUT_SHORT: "not valid JSON: it does not end with a brace",
+            json_bytes.TOO_DEEP: f"nested too deeply: more than {json_bytes.MAX_DEPTH} levels",
         }
 
     def read_list(self, records: list[bytes]) -> JsonTable:
@@ -87,7 +126,7 @@ class JsonRecords:
         opening = np.frombuffer(_OPENING, np.uint8)
         json_bytes.pack(source, starts, lengths, self._limit, opening, text, offsets, states)
 
-        result = JsonTable(pl.DataFrame(), {}, text.data, offsets, {})
+        result = JsonTable([], {}, text.data, offsets, {})
         for row in np.flatnonzero(states).tolist():
             if states[row] != json_bytes.UNUSUAL:
                 result.faults[row] = self._causes[states[row]]
@@ -98,17 +137,22 @@ class JsonRecords:
         if offsets[-1] > _CHUNK_BYTES:
             cuts = sorted({count, *offsets.searchsorted(range(0, offsets[-1], _CHUNK_BYTES)).tolist()})
         parts = [part for first, last in pairwise(cuts) for part in self._parts(result, first, last)]
-        tables = [self._read_rows(result, *part) for part in parts]
-        if _most_spellings(frozenset().union(*(keys for _, _, keys in parts))) > _MOST_SPELLINGS:
-            tables = list(map(_respelt, tables))
-        table = tables[0] if len(tables) == 1 else pl.concat(tables, how="diagonal_relaxed", rechunk=True)
-        table.drop_in_place(_SEAL)
-        return JsonTable(table, result.faults, result.text, offsets, result.rewritten)
+        groups: list[list[pl.DataFrame]] = [[]]
+        shared: frozenset[Key] = frozenset()
+        for first, last, keys in parts:
+            if self._too_many(shared := shared | keys):
+                groups.append([])
+                shared = keys
+            groups[-1].append(self._read_rows(result, first, last, keys))
+        for group in groups:
+            result.tables.append(_stacked(group))
+            result.tables[-1].drop_in_place(_SEAL)
+        return result
 
     def _parts(self, batch: JsonTable, first: int, last: int) -> list[tuple[int, int, frozenset[Key]]]:
         """Stretches of rows, each with its keys."""
         keys = self._keys(batch.text[batch.offsets[first] : batch.offsets[last]])
-        if len(keys) <= _MOST_COLUMNS:
+        if not self._too_many(keys):
             return [(first, last, keys)]
         if last - first == 1:
             batch.faults[first] = "too many spellings of the same keys"
@@ -164,22 +208,15 @@ class JsonRecords:
         return normalised(key_name(written)) in self._steps
 
 
-@lru_cache(maxsize=64)
-def _most_spellings(keys: frozenset[Key]) -> int:
-    names = {key_name(written) for written, _ in keys}
-    return max(Counter(map(normalised, names)).values(), default=0)
+def _stacked(tables: list[pl.DataFrame]) -> pl.DataFrame:
+    return tables[0] if len(tables) == 1 else pl.concat(tables, how="diagonal_relaxed", rechunk=True)
 
 
-def _respelt(table: pl.DataFrame) -> pl.DataFrame:
-    """All spellings of a name in one column, and in a second any value that contradicts the first."""
-    columns: dict[str, pl.Series] = {}
-    for path, values in leaves(table):
-        name = "".join(map(normalised, path))
-        if name in columns:
-            differing = values.set((values == columns[name]) | columns[name].is_null(), None)
-            columns[f"{name}'"] = columns.get(f"{name}'", differing).fill_null(differing)
-        columns[name] = columns.get(name, values).fill_null(values)
-    return pl.DataFrame(columns)
+def _within(by_row: dict[int, Item], rows: slice) -> dict[int, Item]:
+    """Those of some rows, counted from the first. It walks whichever is shorter."""
+    first, last = rows.start, rows.stop
+    walked = by_row if len(by_row) <= last - first else range(first, last)
+    return {row - first: by_row[row] for row in walked if first <= row < last and row in by_row}
 
 
 def _parse(records: list[bytes] | list[memoryview], shape: Shape, count: int) -> pl.DataFrame | None:

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 from typing import Any
@@ -9,14 +10,16 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from detector.clicks.json_bytes import MAX_DEPTH
-from detector.clicks.mapping import Column
+from detector.clicks.json_bytes import MAX_KEY_CHARACTERS
+from detector.clicks.mapping import Column, Source
 from detector.clicks.names import normalised
 
 Key = tuple[bytes, int]
 """A key as written, in its quotes, and how its value began: a bracket, the n of null, or else 0."""
 Tree = dict[str, "Tree | bool"]
 """Keys that lead to more keys, or to a value; True if that value is a time."""
+
+_MOST_SPELLINGS = 256
 
 
 class Shape:
@@ -66,10 +69,25 @@ class Shape:
 
 @lru_cache(maxsize=4096)
 def key_name(written: bytes) -> str:
+    """Empty for a name that `find_keys` could miss, which would be read only if a neighbour showed it."""
     try:
-        return msgspec.json.decode(written, type=str)
+        name = msgspec.json.decode(written, type=str)
     except ValueError:
         return ""
+    return "" if '"' in name or len(name) > MAX_KEY_CHARACTERS else name
+
+
+def too_many_spellings(keys: frozenset[Key], sources: Iterable[Source]) -> bool:
+    """Each spelling takes a column, and so does each combination along a nested path or across a join."""
+    counts = Counter(map(normalised, {key_name(written) for written, _ in keys}))
+    if counts.total() > _MOST_SPELLINGS:
+        return True
+
+    def ways(path: Column) -> int:
+        flat = counts["".join(path)] if len(path) > 1 else 0
+        return math.prod(counts[step] for step in path) + flat
+
+    return any(math.prod(ways(path) or 1 for path in source) > _MOST_SPELLINGS for source in sources)
 
 
 def oversized_numbers(records: list[bytes]) -> Iterable[int]:
@@ -85,13 +103,9 @@ def parse_slowly(record: bytes) -> tuple[dict[str, Any], bytes]:
         event = json.loads(
             record.decode(), object_pairs_hook=_first_wins, parse_constant=lambda name: constants.append(name)
         )
-        if _deeper_than(event, MAX_DEPTH):
-            raise RecursionError
         strict = msgspec.json.encode(event)
     except UnicodeError:
         raise ValueError("not valid UTF-8") from None
-    except RecursionError:
-        raise ValueError(f"nested too deeply: more than {MAX_DEPTH} levels") from None
     except ValueError as error:
         raise ValueError(f"not valid JSON: {str(error)[:80]}") from None
     return event, strict if constants else record
@@ -99,14 +113,13 @@ def parse_slowly(record: bytes) -> tuple[dict[str, Any], bytes]:
 
 def _first_wins(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """Of a repeated key, Polars reads the first value."""
-    return dict(pairs) | dict(reversed(pairs))
-
-
-def _deeper_than(value: Any, levels: int) -> bool:
-    if not isinstance(value, dict | list):
-        return False
-    inner = value.values() if isinstance(value, dict) else value
-    return levels == 0 or any(_deeper_than(item, levels - 1) for item in inner)
+    event = dict(pairs)
+    if len(event) < len(pairs):
+        msgspec.json.encode(
+            pairs
+        )  # raises for half a surrogate pair: the record is passed on with every value
+        event |= reversed(pairs)
+    return event
 
 
 def _fitted(event: dict[str, Any], tree: Tree) -> dict[str, Any]:
@@ -143,6 +156,5 @@ def _struct(tree: Tree) -> Any:
             None,
         )
         for field, name in names.items()
-        if '"' not in name
     ]
     return msgspec.defstruct("Record", fields, rename=names, gc=False)

@@ -60,7 +60,7 @@ class MessageDecoder:
         some seconds, and is to be called again with the same values.
         """
         records, faults = self._records(buffer, starts, lengths, id_headers)
-        return ClickBatch(self.reader.read(records.table, faults, record_times_ms), records.events)
+        return ClickBatch(records.read_by(self.reader, faults, record_times_ms), records.events)
 
     def columns(
         self,

@@ -55,6 +55,7 @@ def _epoch_time(text: NDArray[np.uint8], at: int, end: int, unit_digits: int) ->
         else:
             break
         at += 1
+    plain = at == end and not fraction
     if at < end:
         signed = at + 1 < end and text[at + 1] == 43
         size = end - at - 1 - signed
@@ -64,9 +65,9 @@ def _epoch_time(text: NDArray[np.uint8], at: int, end: int, unit_digits: int) ->
         if at == start or text[at] | 32 != 101 or power < 0 or (signed and text[at] == 69 and digits <= 6):
             return 0, UNREAD  # the last case is 1.56009E+12, as a spreadsheet rounds it
         exponent += power
-    whole = digits + exponent
+    whole = digits + exponent if value else 0
     if unit_digits == BY_SIZE:
-        if whole == 14 == end - start:  # 20270102100000 is likelier a date than the 27th century
+        if plain and whole == end - start and _is_compact_date(text, start, end):
             return 0, UNREAD
         unit_digits = 0 if whole <= 11 else 3 if whole <= 14 else 6 if whole <= 17 else 9
     if whole - unit_digits > 11:
@@ -76,6 +77,18 @@ def _epoch_time(text: NDArray[np.uint8], at: int, end: int, unit_digits: int) ->
     for _ in range(unit_digits - 6 - exponent):
         value //= 10
     return value, ABSOLUTE
+
+
+@inlined
+def _is_compact_date(text: NDArray[np.uint8], at: int, end: int) -> bool:
+    """Whether plain digits are likelier a date such as 20270102100000 than a count from 1970."""
+    length = end - at
+    if length == 14 or length == 17 or length == 20:  # as counts, these lie after the year 2286
+        return True
+    if length != 8 and length != 12:  # and these, if they start with 20, before 1977
+        return False
+    century, month, day = _two_digits(text, at), _two_digits(text, at + 4), _two_digits(text, at + 6)
+    return century == 20 and 1 <= month <= 12 and 1 <= day <= 31
 
 
 @inlined

@@ -25,6 +25,9 @@ _CLOCK = (
     r"(?<hour>[0-9]{1,2}):(?<minute>[0-9]{2}):(?<second>[0-9]{2}(?:[.,][0-9]+)?)\s?(?<half>[ap]m)?"
     r"\s?(?<utc>z|utc|gmt)?\s?(?<offset>[+-][0-9]{2}(?::?[0-9]{2})?)?"
 )
+_COMPACT_CLOCK = (
+    _CLOCK.replace("{1,2}", "{2}").replace("):(", ")(").replace("[.,][0-9]+", "[.,][0-9]+|[0-9]{3}|[0-9]{6}")
+)
 _THEN_CLOCK = r"(?:[t:_]|,?\s+(?:at\s)?)" + _CLOCK + r"(?:\s\(.*\)|\[.*\]|\s[a-z]{3,4})??"
 _DAY, _MONTH, _YEAR = "(?<day>[0-9]{1,2})", "(?<month>[0-9]{1,2})", "(?<year>[0-9]{4}|[0-9]{2})"
 _NAME, _WEEKDAY = r"(?<month>[a-z]{3})[a-z]*\.?", r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s)?"
@@ -34,7 +37,7 @@ _SPELLINGS = [
     rf"{_DAY}\.{_MONTH}\.{_YEAR}{_THEN_CLOCK}",
     rf"{_WEEKDAY}{_NAME}\s+{_DAY},?\s{_YEAR}{_THEN_CLOCK}",
     rf"{_WEEKDAY}{_NAME}\s+{_DAY}\s{_CLOCK}\s(?<year>[0-9]{{4}})",
-    r"(?<year>(?:19|20)[0-9]{2})(?<month>[0-9]{2})(?<day>[0-9]{2})[t ]?" + _CLOCK.replace("):(", ")("),
+    r"(?<year>(?:19|20)[0-9]{2})(?<month>[0-9]{2})(?<day>[0-9]{2})[t ]?" + _COMPACT_CLOCK,
 ]
 _DAY_FIRST = rf"{_DAY}[/-]{_MONTH}[/-]{_YEAR}{_THEN_CLOCK}"
 _MONTH_FIRST = rf"{_MONTH}[/-]{_DAY}[/-]{_YEAR}{_THEN_CLOCK}"
@@ -167,7 +170,7 @@ def _from_spelling(column: pl.Series, pattern: str) -> Times:
         .cast(pl.String)
         .str.zfill(2),
         "minute",
-        "second",
+        pl.col("second").str.replace("^([0-9]{2})([0-9])", "${1}.${2}"),
         offset,
     )
     # A zone's abbreviation counts only beside its offset: IST is three different zones.
@@ -187,10 +190,10 @@ def _cause(value: str, doubtful: bool) -> str:
         return f"{DAY_OR_MONTH}: {shown}. Set input.date_order to day-first or month-first"
     if re.fullmatch(r"\d([.,]\d{1,5})?E\+\d\d", value):
         return f"was rounded by a spreadsheet: {shown}. Export the column as text"
-    if re.fullmatch(r"\d+[/.-]\d+[/.-]\d+", value):
+    if re.fullmatch(r"\d+[/.-]\d+[/.-]\d+|\d{8}", value):
         return f"has no time of day: {shown}. If another column has it, try --map timestamp=DATE+TIME"
     if re.fullmatch(r"\d+:\d+:[\d.]+", value):
         return f"has no date: {shown}. If another column has it, try --map timestamp=DATE+TIME"
-    if re.fullmatch(r"\d+[/.-]\w+[/.-]\d+ \d+:\d+( ?[AP]M)?", value):
+    if re.fullmatch(r"\d+[/.-]\w+[/.-]\d+ \d+:\d+( ?[AP]M)?|\d{12}", value):
         return f"has no seconds: {shown}. Export them, or set input.time_format to do without"
     return f"is not a time: {shown}. For an unusual spelling, set input.time_format"

@@ -30,6 +30,8 @@ REJECTED = [
     (START + b',"x":"}', "not valid JSON"),
     (START + b',"x":"\xff"}', "not valid UTF-8"),
     (START + b',"x":"\\ud800"}', "not valid UTF-8"),
+    (START + b',"x":1,"x":"\\ud800"}', "not valid UTF-8"),
+    (START + b',"x":1,"x":' + b"[" * 64 + b"]" * 64 + b"}", "nested too deeply"),
     (START + b',"x":' + b"[" * 64 + b"]" * 64 + b"}", "nested too deeply"),
     (START + b',"x":' + b"[" * 100_000 + b"]" * 100_000 + b"}", "nested too deeply"),
     (START + b',"x":"' + b"x" * 2**20 + b'"}', "too large"),
@@ -107,8 +109,10 @@ VALUES = st.one_of(
 @settings(max_examples=100)
 @given(st.lists(VALUES, min_size=2, max_size=12))
 def test_no_record_depends_on_its_neighbours(values):
-    together = decode(values)
-    alone = [decode([value]) for value in values]
+    decoder = MessageDecoder(InputSettings())
+    decode([CLICK | {"cost": 1}], decoder)  # a missing cost is remarked on once the stream has had one
+    together = decode(values, decoder)
+    alone = [decode([value], decoder) for value in values]
     assert together.frame.rows() == [batch.frame.row(0) for batch in alone]
     for row in together.frame["rejection"].is_null().arg_true():
         assert together.events(np.array([row])) == alone[row].events(np.array([0]))
@@ -131,6 +135,48 @@ def test_endless_spellings_of_a_name_are_all_read():
     frame = decode([*values, {key: 1 for value in values for key in value}]).frame
     assert frame["ip"].to_list() == [*map(str, range(300)), None]
     assert frame["rejection"][-1].startswith("too many spellings")
+
+
+FIVE_SPELLINGS = [{"ts": 1, name: "n"} for name in ("ip", "IP", "Ip", "iP", "i_p")]
+
+
+@pytest.mark.parametrize(
+    ("value", "neighbours", "settings"),
+    [
+        ({"ts": 1, "ip": "a", "IP": " a"}, FIVE_SPELLINGS, {}),
+        ({"ts": 1, "ip": "", "IP": "a"}, FIVE_SPELLINGS, {}),
+        ({"ts": 1, "ip": "a", "IP": "b"}, FIVE_SPELLINGS, {}),
+        ({"ts": 1, "ip": "a", "IP": "b"}, FIVE_SPELLINGS, {"map": {"ip": "ip"}}),
+        ({"ts": 1, "a": {"ip": "x"}, "a_ip": "y"}, FIVE_SPELLINGS, {"map": {"ip": "a_ip|a.ip"}}),
+        ({"ts": 1, 'i"p': "a"}, [b'{"i\\u0022p":1}'], {}),
+        (b'{"ts":1,"ip' + b"\\u005f" * 100 + b'":"a"}', [{"ip" + "_" * 100: 1}], {}),
+        (START + b',"x":1,"x":"\\ud800"}', [b"{,}"], {}),
+    ],
+    ids=range(8),
+)
+def test_neighbours_spellings_change_nothing(value, neighbours, settings):
+    assert decode([value, *neighbours], **settings).frame.row(0, named=True) == read_one(value, **settings)
+
+
+def test_rows_keep_their_faults_and_times_across_endless_spellings():
+    values = [b"?" if count % 7 == 0 else {"i" + "_" * count + "p": count} for count in range(500)]
+    values += [{"I" + "_" * count + "p": count, "x": float("nan")} for count in range(100)]
+    batch = MessageDecoder(InputSettings()).decode(*spans(values), np.arange(600))
+    assert batch.frame["timestamp"].to_list() == list(range(0, 600_000, 1000))
+    assert batch.frame["rejection"].is_not_null().arg_true().to_list() == list(range(0, 500, 7))
+    assert events(batch, [599]) == [{"I" + "_" * 99 + "p": 99, "x": None}]
+
+
+def test_spellings_do_not_multiply_along_a_path_or_across_a_join():
+    names = [[letter + "_" * count for count in range(80)] for letter in "abc"]
+    joined = [{"ts": 1, a: 1, b: 2, c: 3} for a, b, c in zip(*names, strict=True)]
+    nested = [{"ts": 1, a: {b: {c: "1+2+3"}}} for a, b, c in zip(*names, strict=True)]
+    for values, source in ((joined, "a+b+c"), (nested, "a.b.c")):
+        decoder = MessageDecoder(InputSettings(map={"ip": source}))
+        crowded = {key: value for event in values for key, value in event.items()}
+        frame = decode([*values[:20], crowded], decoder).frame
+        assert frame["ip"].to_list() == ["1+2+3"] * 20 + [None]
+        assert frame["rejection"][-1].startswith("too many spellings")
 
 
 def test_events_are_the_bytes_that_were_sent():
