@@ -10,6 +10,10 @@ import msgspec
 RECORD_NAME = "avro_record"
 """The key under which settings find the full name of a value's record type."""
 
+# An item such as null takes no bytes, so a value of ten bytes can claim an array that fills all memory.
+_MOST_EMPTY_ITEMS = 10_000
+_COUNTED = "detector-counted"
+
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
@@ -38,13 +42,16 @@ class AvroReader:
         self._branches = [
             _branch(each, definitions.named) for each in (schema if self._is_union else [schema])
         ]
+        self._empty_items = 0
+        for parsed in (*(schema for _, schema in self._branches), *definitions.named.values()):
+            self._count_empty_items(parsed, definitions.named)
         self._missing = definitions.missing
         self._with_record_name = with_record_name
         self.record_names = [name for name, _ in self._branches if name]
 
     def to_json(self, value: memoryview) -> bytes:
         """Raises ValueError with the cause of a rejection."""
-        stream = BytesIO(value)
+        stream, self._empty_items = BytesIO(value), 0
         try:
             index: Any = fastavro.schemaless_reader(stream, "long") if self._is_union else 0
             if not 0 <= index < len(self._branches):
@@ -65,13 +72,58 @@ class AvroReader:
                 ) from None
             raise ValueError(f"not valid Avro: {str(error)[:80] or type(error).__name__}") from None
 
+    def _count_empty_items(self, schema: Any, named: dict[str, Any]) -> None:
+        """Give the items of each array that takes no bytes for them a logical type which counts them."""
+        if isinstance(schema, list):
+            for branch in schema:
+                self._count_empty_items(branch, named)
+        elif isinstance(schema, dict) and _COUNTED not in schema:
+            inner = [
+                schema.get("items"),
+                schema.get("values"),
+                *(f["type"] for f in schema.get("fields", ())),
+            ]
+            self._count_empty_items(inner, named)
+            if schema["type"] == "array" and _takes_no_bytes(schema["items"], named):
+                schema["items"] = _holder(schema["items"]) | {
+                    "logicalType": _COUNTED,
+                    _COUNTED: self._counted,
+                }
+
+    def _counted(self, holder: dict[str, Any]) -> Any:
+        self._empty_items += 1
+        if self._empty_items > _MOST_EMPTY_ITEMS:
+            raise ValueError(f"over {_MOST_EMPTY_ITEMS:,} items that hold nothing")
+        return holder["value"]
+
+
+def _read_counted(holder: Any, writer_schema: Any, _: Any) -> Any:
+    return writer_schema[_COUNTED](holder)
+
+
+fastavro.read.LOGICAL_READERS[f"record-{_COUNTED}"] = _read_counted
+
+
+def _takes_no_bytes(schema: Any, named: dict[str, Any]) -> bool:
+    schema = named.get(schema, {"type": schema}) if isinstance(schema, str) else schema
+    if isinstance(schema, list) or _COUNTED in schema:
+        return False
+    if schema["type"] == "record":
+        others = {name: each for name, each in named.items() if name != schema["name"]}  # it may hold itself
+        return all(_takes_no_bytes(each["type"], others) for each in schema["fields"])
+    return bool(schema["type"] == "null")
+
+
+def _holder(schema: Any) -> dict[str, Any]:
+    """A record with a single field is encoded as that field is."""
+    return {"type": "record", "name": "_Holder", "fields": [{"name": "value", "type": schema}]}
+
 
 def _branch(schema: Any, named: dict[str, Any]) -> tuple[str | None, Any]:
     """A record's name and parsed schema. Any other type has no name, and is read as a record's `value`."""
-    # fastavro keeps the named types only with a record. One with a single field is encoded as that field is.
+    # fastavro keeps the named types only with a record.
     schema = named.get(schema, schema) if isinstance(schema, str) else schema
     if isinstance(schema, dict) and schema.get("type") == "record":
         parsed: Any = fastavro.parse_schema(schema, named)
         return parsed["name"], parsed
-    holder = {"type": "record", "name": "_Holder", "fields": [{"name": "value", "type": schema}]}
-    return None, fastavro.parse_schema(holder, named)
+    return None, fastavro.parse_schema(_holder(schema), named)

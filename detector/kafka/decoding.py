@@ -15,7 +15,7 @@ _SAMPLE = 500
 
 class RecordDecoder:
     def __init__(
-        self, settings: InputSettings, topic: str | None, before_request: Callable[[], None] = lambda: None
+        self, settings: InputSettings, topic: str, before_request: Callable[[], None] = lambda: None
     ) -> None:
         self.values = MessageDecoder(settings, topic, before_request)
         self.reader = self.values.reader

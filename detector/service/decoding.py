@@ -28,7 +28,7 @@ class PatientDecoder:
     """Blocks for as long as a schema cannot be fetched: an outage says nothing about the records."""
 
     def __init__(
-        self, settings: InputSettings, health: Health, called_off: threading.Event, topic: str | None = None
+        self, settings: InputSettings, health: Health, called_off: threading.Event, topic: str
     ) -> None:
         self.waiting = False
         self._decoder = RecordDecoder(settings, topic, self._before_request)
@@ -37,7 +37,8 @@ class PatientDecoder:
         self._sources: dict[str, str] = {}
         self._advice: str | None = None
         self._misses = 0
-        self._next_notice = self._next_miss = 0.0
+        self._next_miss = 0.0
+        self._next_notices: dict[str, float] = {}
 
     def __call__(self, records: Records) -> ClickBatch:
         while True:
@@ -90,7 +91,9 @@ class PatientDecoder:
             self._advice = advice
             log.warning("%s", advice)
         unread = batch.frame.get_column("unread")
-        if unread.null_count() < len(unread) and time.monotonic() >= self._next_notice:
-            self._next_notice = time.monotonic() + _NOTICE_SECONDS
-            cause = unread.drop_nulls()[0].partition(": ")[0]
-            log.warning("Some clicks are judged without a value that cannot be read: %s", cause)
+        if unread.null_count() == len(unread):
+            return
+        for cause in unread.drop_nulls().unique().str.split(": ").list.first().unique().sort():
+            if time.monotonic() >= self._next_notices.get(cause, 0):
+                self._next_notices[cause] = time.monotonic() + _NOTICE_SECONDS
+                log.warning("Some clicks are judged without a field: %s", cause)

@@ -236,6 +236,20 @@ def test_bad_values_are_rejected_one_by_one(registry):
     assert [outcomes(decoder, [message])[0] for message in messages] == causes
 
 
+@pytest.mark.parametrize("items", ["null", "Empty", record("Nested", a="null", b="Empty")])
+def test_an_array_of_items_that_take_no_bytes_cannot_fill_memory(registry, items):
+    registry.register("empty", record("Empty"))
+    registry.register("list", record("List", items={"type": "array", "items": items}), [("Empty", "empty")])
+    added = registry.register("clicks-value", record("Click", ip="string", x=["List"]), [("List", "list")])
+    counts = [b"\6", b"\x80\x80\x80\1", b"\6"]  # 3, a million, 3
+    batch = decoder_for(registry).decode(
+        fetched([framed(added.id, b"\2a\0" + each + b"\0") for each in counts])
+    )
+    refusal = "not valid Avro: over 10,000 items that hold nothing"
+    assert batch.frame["rejection"].to_list() == [None, refusal, None]
+    assert events(batch, [2])[0]["x"]["items"] in ([None] * 3, [{}] * 3, [{"a": None, "b": {}}] * 3)
+
+
 @pytest.mark.parametrize("release", [7, 8])
 def test_garbage_costs_a_few_requests_and_the_clicks_among_it_are_read(registry, release):
     registry.release, registry.page_size = release, 4
