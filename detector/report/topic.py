@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from detector.errors import UsageError
-from detector.kafka.clients import explained
+from detector.kafka.failures import explained
 from detector.kafka.reader import read_to_end
 from detector.kafka.topics import MissingTopic, Topics
 from detector.messages.flags import Flag
