@@ -27,7 +27,7 @@ for name in COMMANDS:
 
 def _insist_on_utf_8() -> None:
     """In an ASCII locale, arguments and file names lose their other letters. Only a new start mends that."""
-    if sys.getfilesystemencoding() == "ascii" and sys.executable:
+    if sys.getfilesystemencoding() == "ascii" and sys.executable and "utf8" not in sys._xoptions:
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
 
 
