@@ -26,7 +26,7 @@ _OWN_OPTIONS = {
 
 
 class ConversionSource:
-    """Iterate it, as often as needed, for frames of `CONVERSION_SCHEMA` in the order of the files.
+    """Iterate it, as often as needed, for one or more frames of `CONVERSION_SCHEMA`, in the order written.
 
     A row without a `rejection` has a `click_id` and a `timestamp`. Those that the filter passes over are left
     out; duplicates are not. Iterating raises UsageError where the input is unreadable or ambiguous.
@@ -63,6 +63,8 @@ class ConversionSource:
                     reworded = {cause: _with_own_options(cause) for cause in advising}
                     frame = frame.with_columns(pl.col("rejection").replace(reworded))
                 yield frame
+            if not self._files.rows_read:
+                yield CONVERSION_SCHEMA.to_frame()
 
 
 def open_conversions(paths: Iterable[Path | str], settings: InputSettings) -> ConversionSource:

@@ -10,7 +10,7 @@ from rich.text import Text
 from detector.clicks.batch import IS_READABLE
 from detector.clicks.kinds import CONVERSION
 from detector.errors import UsageError
-from detector.files import CONVERSION_SCHEMA, ClickSource, ConversionSource
+from detector.files import ClickSource, ConversionSource
 from detector.messages.privacy import Privacy
 from detector.report.checkup import HIDDEN, print_causes, print_fields
 from detector.report.summary import plain_table
@@ -29,7 +29,7 @@ def print_conversions(
     console: Console, source: ConversionSource, click_sources: list[ClickSource], privacy: Privacy
 ) -> None:
     """Raises UsageError, after printing, if there are conversions and none of them joins."""
-    records = pl.concat([CONVERSION_SCHEMA.to_frame(), *source])
+    records = pl.concat(source)
     name = escaped(", ".join(source.names))
     conversions = records.filter(pl.col("rejection").is_null())
     counts = f"{counted(conversions.height, 'conversion')}, {records.height - conversions.height:,} rejected"

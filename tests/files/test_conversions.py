@@ -29,7 +29,7 @@ def source_of(folder, content, **settings):
 
 
 def conversions(folder, content, **settings):
-    return pl.concat([CONVERSION_SCHEMA.to_frame(), *source_of(folder, content, **settings)])
+    return pl.concat(source_of(folder, content, **settings))
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,8 @@ def test_an_id_is_spelt_as_its_click_s_whatever_its_type(tmp_path, stored, writt
 
 @pytest.mark.parametrize("content", ["", "\n\n", "click_id,timestamp\n", "[]", gzip.compress(b"", mtime=0)])
 def test_no_conversions_is_ordinary(tmp_path, content):
-    assert conversions(tmp_path, content).is_empty()
+    frame = conversions(tmp_path, content)
+    assert (frame.height, frame.schema) == (0, CONVERSION_SCHEMA)
 
 
 def test_bad_rows_are_rejected_with_their_line(tmp_path):
