@@ -30,6 +30,15 @@ def inlined(function: Function) -> Function:
     return _compile(function, forceinline=True)
 
 
+def borrowing(function: Function) -> Function:
+    """Like `inlined`, for a helper that neither makes nor returns an array.
+
+    It counts no references to the arrays that it is lent. numba cannot always see that those atomic counts
+    are needless, and they then cost more than the helper does.
+    """
+    return _compile(function, forceinline=True, _nrt=False)
+
+
 def _compile(function: Function, **options: bool) -> Function:
     dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
     if not is_jitted(dispatcher):  # NUMBA_DISABLE_JIT

@@ -66,6 +66,20 @@ def _find_word(_: Any, array: Any, index: Any, wanted: Any) -> Any:
     return types.int64(array, types.int64, types.int64), generate
 
 
+def _match_words(_: Any, array: Any, index: Any, wanted: Any, mask: Any) -> Any:
+    """A bit for each of sixteen words that equals `wanted` in the bits of `mask`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        words, wanteds = _lanes(context, builder, signature, arguments, bits=32, count=16)
+        _, masks = _lanes(context, builder, signature, (*arguments[:2], arguments[3]), bits=32, count=16)
+        equal = builder.icmp_unsigned(
+            "==", builder.and_(builder.xor(words, wanteds), masks), words.type(None)
+        )
+        return builder.zext(builder.bitcast(equal, ir.IntType(16)), ir.IntType(64))
+
+    return types.int64(array, types.int64, types.int64, types.int64), generate
+
+
 def _furthest_behind(_: Any, array: Any, index: Any, now: Any) -> Any:
     """How far the earliest of eight words lies behind `now`, where all wrap at 32 bits."""
 
@@ -100,6 +114,7 @@ find_bytes = intrinsic(_find_bytes)
 leading_zeros = intrinsic(_leading_zeros)
 trailing_zeros = intrinsic(_trailing_zeros)
 find_word = intrinsic(_find_word)
+match_words = intrinsic(_match_words)
 furthest_behind = intrinsic(_furthest_behind)
 prefetch = intrinsic(_prefetch)
 load_word = intrinsic(_load_word)

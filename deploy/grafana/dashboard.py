@@ -227,10 +227,11 @@ PIPELINE = [
     [
         lines(
             "Late, rejected and skipped",
-            "Late clicks are still scored. Rejected records are dead-lettered. Skipped ones are no clicks.",
+            "Late and misdated clicks are scored. Rejected records are dead-lettered.",
             "cps",
             {
                 "late": rate("late_clicks_total"),
+                "misdated": rate("misdated_clicks_total"),
                 "{{verdict}}": rate("clicks_total", 'verdict=~"rejected|skipped"', by="verdict"),
             },
             colors={"rejected": "red"},

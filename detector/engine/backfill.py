@@ -22,7 +22,7 @@ def with_first_model(engine: Engine, batches: Iterable[ClickBatch]) -> Iterator[
     if left := engine.status().warm_up_left:
         # The warm-up needs little state, and a second full set of tables would double the memory.
         small = engine.settings.state.model_copy(
-            update={"memory_mb": min(16, engine.settings.state.memory_mb)}
+            update={"memory_mb": min(16, engine.settings.state.memory_mb), "click_ids": None}
         )
         rehearsal = Engine(engine.settings.model_copy(update={"state": small}))
         for batch in batches:

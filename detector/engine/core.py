@@ -1,6 +1,5 @@
 """The engine: features, rules, forests and incidents, one batch at a time."""
 
-import hashlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +12,7 @@ from detector.engine.decide import decide
 from detector.engine.incidents import Incidents
 from detector.engine.learner import Learner, Stretch
 from detector.engine.model import Floats, Model
+from detector.engine.saved_state import STATE_VERSION, fingerprints, upgraded
 from detector.engine.verdicts import Incident, Status, Verdict, Verdicts, gathered
 from detector.features.columns import Columns, open_columns
 from detector.features.evidence import STRENGTH, Evidence
@@ -21,9 +21,6 @@ from detector.features.views import VIEWS, Views
 from detector.rules.lists import Lists
 from detector.rules.rulebook import Rulebook
 from detector.settings import Settings
-
-STATE_VERSION = 2
-"""Raise it with any change to the state's arrays or to how keys are hashed."""
 
 _STEP_ROWS = 32768  # bounds the memory that one step needs
 
@@ -36,23 +33,18 @@ class Engine:
         self.lists: Lists | None = None
         self._state = State(int(settings.state.memory_mb * 2**20))
         self._views = Views(self._state, settings.state.placeholder_ids)
-        self._rules = Rulebook(self._state, settings.rules)
+        self._rules = Rulebook(self._state, settings)
         self.learner = Learner(self._state, settings)
         self._incidents = Incidents()
 
     @property
     def fingerprint(self) -> str:
         """Equal for two engines if one can carry on from the other's state."""
-        # What only changes later verdicts, like a rule's limit or freezing, leaves the state good.
-        settings, forest = self.settings, self.settings.forest
-        shape = (
-            (settings.state.memory_mb, settings.state.placeholder_ids),
-            (settings.rules.enabled, settings.rules.repeat_seconds),
-            (settings.training.window_rows, settings.training.window_seconds),
-            (forest.enabled, forest.trees, forest.subsample_size, forest.seed),
-            (forest.sensitivity, forest.threshold, forest.fixed_score),
-        )
-        return hashlib.sha256(f"{STATE_VERSION} {shape}".encode()).hexdigest()[:16]
+        return fingerprints(self.settings)[0]
+
+    def fits(self, fingerprint: str) -> bool:
+        """Whether it can carry on from a state with this fingerprint, which may be an earlier release's."""
+        return fingerprint in fingerprints(self.settings)
 
     @property
     def aliases(self) -> dict[str, str]:
@@ -91,9 +83,8 @@ class Engine:
     def _step(self, columns: Columns) -> tuple[Verdicts, list[Stretch], tuple[Evidence, ...]]:
         self._views.identify(columns)
         copies = self._rules.find_copies(columns)
-        if copies and copies.repeated.any():
-            columns.keys[:, copies.redelivered] = 0
-        evidence, campaign_gaps = self._views.observe(columns)
+        resent = copies.redelivered if copies else np.zeros(columns.count, np.bool_)
+        evidence, campaign_gaps = self._views.observe(columns, resent)
         lists = self.lists
         breaches = self._rules.breaches(columns, copies, campaign_gaps, lists)
         scores = np.full((len(VIEWS), columns.count), np.nan, np.float32)
@@ -119,10 +110,16 @@ class Engine:
         clock, model = self._views.clock, self.learner.model
         warming = self.settings.forest.enabled and not model
         entries, evictions = np.sum(self._state.tallies, axis=0).tolist()
+        misdated, misdated_by = clock.misdated
+        forgotten, horizon = self._rules.repeats.shortfall if self._rules.repeats else (0, None)
         return Status(
             clock_us=round(clock.now * 1e6) if clock.clicks else None,
             clicks=clock.clicks,
             late_clicks=clock.late,
+            misdated_clicks=misdated,
+            misdated_by_seconds=misdated_by,
+            forgotten_ids=forgotten,
+            repeat_horizon_seconds=horizon,
             warm_up_left=self.settings.training.warm_up_clicks - clock.clicks if warming else 0,
             model=model.name if model else None,
             model_trained_us=round(model.clock * 1e6) if model else None,
@@ -140,10 +137,15 @@ class Engine:
 
         Without `copy` the arrays are the engine's own, and hold only until the next `process`.
         """
-        return self._state.export(copy) | self.learner.export() | self._incidents.export()
+        version = {"version": np.array(STATE_VERSION)}
+        return version | self._state.export(copy) | self.learner.export() | self._incidents.export()
 
     def restore_state(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        """Take what `export_state` gave, in this release or an earlier one."""
+        arrays = upgraded(arrays, self._state.export(copy=False))
         self._state.restore(arrays)
+        if self._rules.repeats:
+            self._rules.repeats.restore(arrays)
         self.learner.restore(arrays)
         self._incidents.restore(arrays)
 

@@ -140,3 +140,11 @@ class Status:
     state_bytes: int
     evictions: int
     open_incidents: int
+    misdated_clicks: int = 0
+    """Dated far from the clicks round them, and outvoted."""
+    misdated_by_seconds: float = 0.0
+    """How far ahead the latest of those were; negative if behind."""
+    forgotten_ids: int = 0
+    """Click ids that, for want of memory, were not kept for `rules.repeat_seconds`."""
+    repeat_horizon_seconds: float | None = None
+    """How far back click ids are remembered. None with that check off."""

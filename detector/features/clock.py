@@ -1,4 +1,4 @@
-"""The event-time clock, which no single wrong date can move."""
+"""The event-time clock, and the time at which each click is counted."""
 
 from typing import Any
 
@@ -6,24 +6,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detector.compiled import inlined, kernel
-from detector.features.counters import DAY, HOUR, MINUTE
+from detector.features.counters import DAY, MINUTE
 from detector.features.state import Rows, State, record
+from detector.features.watermark import MAX_STEP, WATERMARK, follow
 
-MAX_STEP = 5 * MINUTE
-"""The clock follows one click this far ahead. To go further it needs a run of them."""
-_RUN_AHEAD = 16
-_MAX_LAG = HOUR
-_RUN_BEHIND = 1000
-_LATE = MINUTE
+LATE = MINUTE
+_LONGEST_DELIVERY = DAY
+_LONGEST_GAP = 365 * DAY
+# Clicks ahead of the clock are taken for a real gap, unless this many have lately been outvoted.
+_DISTRUST, _MOST_DISTRUST, _TRUST_PER_CLICK = 10, 40, 1 / 500
 _MANY_WHOLE = 15  # of a thousand times in milliseconds, one is whole by chance
 
-_CLOCK = record(
-    now="f8",
+CLOCK = record(
     clicks="i8",
     late="i8",
-    support="i8",  # clicks that agreed with the clock since it last jumped
-    run="i8",  # clicks in a row that did not: positive ahead, negative behind
-    run_earliest="f8",
+    distrust="f8",
+    skew="f8",  # how far ahead the latest misdated clicks were
+    skewed_us="i8",  # the time that the last of them gave
     previous_us="i8",
     whole_seconds="i8",  # distinct times in a row with no fraction
     whole_minutes="i8",
@@ -34,15 +33,16 @@ _CLOCK = record(
 
 class Clock:
     def __init__(self, state: State) -> None:
-        self._rows = state.zeros("clock", 1, _CLOCK)
+        self._rows = state.zeros("clock", 1, CLOCK)
+        self._marks = state.zeros("clock.watermark", 1, WATERMARK)
 
-    def stamp(self, timestamps_us: NDArray[np.int64], clicks: Rows) -> None:
-        """Fill in each click's number and times."""
-        _stamp(self._rows, timestamps_us, clicks)
+    def stamp(self, timestamps_us: NDArray[np.int64], resent: NDArray[np.bool_], clicks: Rows) -> None:
+        """Fill in each click's number and times. One that was `resent` has no say in the clock."""
+        _stamp(self._rows, self._marks, timestamps_us, resent, clicks)
 
     @property
     def now(self) -> float:
-        return float(self._rows["now"][0])
+        return float(self._marks["now"][0])
 
     @property
     def clicks(self) -> int:
@@ -52,23 +52,19 @@ class Clock:
     def late(self) -> int:
         return int(self._rows["late"][0])
 
+    @property
+    def misdated(self) -> tuple[int, float]:
+        """How many clicks were outvoted, and how many seconds ahead the latest were."""
+        return int(self._marks["outvoted"][0]), float(self._marks["outvoted_by"][0])
+
 
 @inlined
-def _advance(clock: Any, time: float) -> None:
-    if -_MAX_LAG <= time - clock.now <= MAX_STEP:
-        clock.now = max(clock.now, time)
-        clock.support += 1
-        clock.run = 0
-        return
-    direction = 1 if time > clock.now else -1
-    if clock.run * direction <= 0:
-        clock.run, clock.run_earliest = 0, time
-    clock.run += direction
-    clock.run_earliest = min(clock.run_earliest, time)
-    # A clock that few clicks vouch for, like one set by a wrong first click, is as easily overruled.
-    if abs(clock.run) > min(clock.support, _RUN_AHEAD if direction > 0 else _RUN_BEHIND):
-        clock.now = clock.run_earliest if direction > 0 else time
-        clock.support, clock.run = 1, 0
+def _correct(clock: Any, now: float, click: Any) -> None:
+    """Move a click from a wrong clock to the present, keeping its distance from others like it."""
+    if abs(click.time - clock.skew - now) > MAX_STEP or click.timestamp_us == clock.skewed_us:
+        clock.skew, click.misdated = click.time - now, True
+    clock.skewed_us = click.timestamp_us
+    click.time -= clock.skew
 
 
 @inlined
@@ -87,18 +83,30 @@ def _resolution(clock: Any, timestamp_us: int) -> float:
 
 
 @kernel
-def _stamp(rows: Rows, timestamps_us: NDArray[np.int64], clicks: Rows) -> None:
-    clock = rows[0]
+def _stamp(
+    rows: Rows, marks: Rows, timestamps_us: NDArray[np.int64], resent: NDArray[np.bool_], clicks: Rows
+) -> None:
+    clock, mark = rows[0], marks[0]
     for i in range(len(clicks)):
         click, time = clicks[i], timestamps_us[i] / 1e6
-        _advance(clock, time)
+        click.timestamp_us, click.time = timestamps_us[i], time
+        if not resent[i]:
+            outvoted = mark.outvoted
+            if follow(mark, time):
+                newly_ahead = (mark.outvoted - outvoted) * (mark.outvoted_by > 0)
+                clock.distrust = min(
+                    _MOST_DISTRUST, max(0.0, clock.distrust + newly_ahead - _TRUST_PER_CLICK)
+                )
+            elif (
+                not -_LONGEST_DELIVERY
+                <= time - mark.now
+                <= (0 if clock.distrust >= _DISTRUST else _LONGEST_GAP)
+            ):
+                _correct(clock, mark.now, click)
+            clock.late += time < mark.now - LATE
         click.number = clock.clicks
-        click.timestamp_us = timestamps_us[i]
-        click.clock = clock.now
-        click.minute = int(clock.now / MINUTE) & 0x7FFFFFFF  # rows keep it in 32 bits
-        click.misdated = abs(time - clock.now) > DAY
-        click.time = clock.now if click.misdated else time
+        click.clock = mark.now
+        click.minute = int(mark.now / MINUTE) & 0x7FFFFFFF  # rows keep it in 32 bits
         click.resolution = _resolution(clock, timestamps_us[i])
         click.coarse_stream = clock.whole_clicks > _MANY_WHOLE
         clock.clicks += 1
-        clock.late += time < clock.now - _LATE

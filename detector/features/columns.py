@@ -18,12 +18,12 @@ CLICK = record(
     # from the clock
     number="i8",
     timestamp_us="i8",
-    time="f8",  # its own time, or the clock's if it is misdated
+    time="f8",  # its own time, unless that comes from a wrong clock
     clock="f8",
     minute="i8",
     resolution="f4",
     coarse_stream="?",  # many of its times are whole seconds
-    misdated="?",
+    misdated="?",  # `time` is only a guess, so its distance from other clicks says nothing
     # from its identity
     anonymous="?",  # address and user agent stand in for a device id
     # from its delay since the impression

@@ -12,6 +12,13 @@ _LANE_BITS = 16
 _LANE_FULL = 0xFFFF
 
 
+def duration_text(seconds: float) -> str:
+    for unit, length in (("years", 365 * DAY), ("days", DAY), ("hours", HOUR), ("minutes", MINUTE)):
+        if seconds >= 1.95 * length:
+            return f"{seconds / length:,.1f} {unit}".replace(".0 ", " ")
+    return f"{seconds:.0f} s"
+
+
 @inlined
 def counted(lanes: int, window: float, latest: float, time: float, amount: int) -> int:
     """Add to a windowed count: four 16-bit lanes in one integer, each for a quarter of the window.

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detector.compiled import inlined, kernel
-from detector.features.clock import MAX_STEP
 from detector.features.columns import AGENT, CAMPAIGN, COUNTRY, DEVICE, PUBLISHER, SUBNET, Columns
 from detector.features.counters import (
     DAY,
@@ -23,6 +22,7 @@ from detector.features.evidence import Evidence, Feature, Notes, blank_evidence,
 from detector.features.hashing import Keys
 from detector.features.state import Rows, State, record
 from detector.features.table import Slots, Table, is_new, row_of
+from detector.features.watermark import MAX_STEP
 from detector.machine import count_bits
 
 FEATURES = (

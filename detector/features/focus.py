@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detector.compiled import kernel
-from detector.features.clock import MAX_STEP
 from detector.features.columns import DEVICE, Columns
 from detector.features.counters import counted, total
 from detector.features.device import RECENT
 from detector.features.state import Rows, State, record
 from detector.features.table import Slots, Table, is_new, row_of
+from detector.features.watermark import MAX_STEP
 
 _PAIR = record(latest="f8", clicks="i8")
 
@@ -45,9 +45,8 @@ def _observe(
         if slots[i] < 0:
             continue
         click, pair = clicks[i], row_of(pairs, slots, i)
-        # A misdated click keeps its own time here, or it would seem to double any click just before it.
-        time = click.timestamp_us / 1e6
-        if not is_new(slots[i]):
+        time = click.time
+        if not is_new(slots[i]) and not click.misdated:
             gaps[i] = abs(time - pair.latest)
         if is_new(slots[i]) or pair.latest > max(time, click.clock + MAX_STEP):
             pair.latest = time

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detector.compiled import inlined, kernel
+from detector.features.clock import LATE
 from detector.features.columns import DEVICE, PUBLISHER, Columns
 from detector.features.counters import DAY, MINUTE
 from detector.features.hashing import Keys
@@ -14,7 +15,7 @@ from detector.features.state import Rows, State, record
 from detector.features.table import Slots, Table, row_of
 
 _LONGEST_DELAY = 30 * DAY
-_MOST_AHEAD = DAY  # more than any mix-up of time zones gives
+_MOST_AHEAD = 25 * MINUTE  # just short of the least that a mix-up of time zones gives
 _USUAL_DELAY = MINUTE
 _LEAST_SPAN = 10.0  # seconds; in a busy stream of whole seconds, real impressions coincide for a moment
 _VOTE, _MOST_VOTES = 4, 256  # against 1 for any other value, so that a constant needs no majority
@@ -52,6 +53,13 @@ def _is_constant(commonest: Any, impression_us: float, click_us: int, device: in
     return False
 
 
+@inlined
+def _is_absurd(impression: float, click: float, now: float) -> bool:
+    # Where the impression is on time and the click is not, two clocks that disagree have stamped them.
+    apart = abs(click - now) > LATE and abs(impression - now) < abs(impression - click)
+    return apart or not -_MOST_AHEAD < click - impression < _LONGEST_DELAY
+
+
 @kernel
 def _drop(
     by_publisher: Rows,
@@ -72,5 +80,5 @@ def _drop(
         if math.isnan(impression_us):
             continue
         constant |= _is_constant(overall[0], impression_us, click_us, devices[i])
-        if constant or not -_MOST_AHEAD < (click_us - impression_us) / 1e6 < _LONGEST_DELAY:
+        if constant or _is_absurd(impression_us / 1e6, click_us / 1e6, clicks[i].clock):
             impressions_us[i] = np.nan

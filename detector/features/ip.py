@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.compiled import inlined, kernel
+from detector.compiled import borrowing, kernel
 from detector.features.hashing import Bytes, Keys, pair_key
 
 Groups = NDArray[np.uint16]
@@ -14,7 +14,7 @@ Groups = NDArray[np.uint16]
 _DOT, _COLON, _OPEN, _CLOSE, _PERCENT, _COMMA = b".:[]%,"
 
 
-@inlined
+@borrowing
 def _ipv4(text: Bytes, start: int, end: int) -> int:
     """A dotted quad's value, or -1. A port or a list of proxies may follow."""
     value = part = digits = dots = 0
@@ -31,7 +31,7 @@ def _ipv4(text: Bytes, start: int, end: int) -> int:
     return value << 8 | part if dots == 3 and digits > 0 and part < 256 else -1
 
 
-@inlined
+@borrowing
 def _ipv6(text: Bytes, start: int, end: int, groups: Groups, i: int) -> bool:
     count = part = digits = 0
     gap = -1

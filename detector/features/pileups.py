@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.compiled import inlined, kernel
+from detector.compiled import borrowing, inlined, kernel
 from detector.features.columns import Columns
 from detector.features.counters import fade, ramp
 from detector.features.evidence import STRENGTH, Evidence, Notes, note, strength_of_odds
@@ -146,7 +146,7 @@ def _unmix(spread: Any, norm: Any, at: int, lift: float, fact: Any) -> float:
     return float(0.75 * (max(lift, min(2 * lift, seen / usual)) / ordinary - 1))
 
 
-@inlined
+@borrowing
 def _look_for_a_script(spread: Any, norm: Any, at: int, fact: Any, notes: Notes, i: int) -> None:
     """People's delays have a long tail. A script's all lie within an octave or so."""
     count = usual = 0.0
@@ -172,7 +172,7 @@ def _look_for_a_script(spread: Any, norm: Any, at: int, fact: Any, notes: Notes,
     fact.delay_ratio = max(fact.delay_ratio, 3 * narrow)
 
 
-@inlined
+@borrowing
 def _spare_newcomers(spread: Any, click: Any, amount: float, notes: Notes, i: int) -> None:
     """In a pile-up made of devices that keep returning, a first click is likely a bystander's."""
     spread.odd += amount

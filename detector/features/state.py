@@ -22,10 +22,19 @@ class State:
         self.tallies: list[NDArray[np.int64]] = []
         """Each table's count of entries and of evictions."""
         self._bytes: dict[str, NDArray[np.uint8]] = {}
+        self._unsaved: set[str] = set()
+        self._unrestored: set[str] = set()
 
-    def zeros(self, name: str, count: int, dtype: DTypeLike) -> Rows:
+    def zeros(
+        self, name: str, count: int, dtype: DTypeLike, *, saved: bool = True, restored: bool = True
+    ) -> Rows:
+        """The owner restores an array that is not `restored`, and rebuilds one that is not `saved`."""
         if name in self._bytes:
             raise ValueError(f"two arrays are called {name}")
+        if not saved:
+            self._unsaved.add(name)
+        if not (saved and restored):
+            self._unrestored.add(name)
         size = count * np.dtype(dtype).itemsize
         memory = np.zeros(size + _CACHE_LINE, np.uint8)
         start = -memory.ctypes.data % _CACHE_LINE
@@ -37,11 +46,13 @@ class State:
         return sum(map(len, self._bytes.values()))
 
     def export(self, copy: bool) -> dict[str, NDArray[Any]]:
-        return {name: memory.copy() if copy else memory for name, memory in self._bytes.items()}
+        saved = (item for item in self._bytes.items() if item[0] not in self._unsaved)
+        return {name: memory.copy() if copy else memory for name, memory in saved}
 
     def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
-        for name, memory in self._bytes.items():
+        restored = [item for item in self._bytes.items() if item[0] not in self._unrestored]
+        for name, memory in restored:
             if name not in arrays or arrays[name].shape != memory.shape:
                 raise ValueError(f"the saved state does not fit these settings ({name} differs)")
-        for name, memory in self._bytes.items():
+        for name, memory in restored:
             memory[:] = arrays[name]

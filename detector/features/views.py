@@ -74,14 +74,16 @@ class Views:
         self._audiences = [_AudienceView(state, target, self._devices.table) for target in self._targets]
 
     def identify(self, columns: Columns) -> None:
-        """Settle when each click happened, and which of its ids are real."""
+        """Settle which of each click's ids are real."""
         keys = columns.keys
-        self.clock.stamp(columns.timestamps_us, columns.clicks)
         self._placeholders.drop_known(columns)
         parse_addresses(*columns.text_of(ADDRESS), columns.ip_groups, keys[ADDRESS], keys[SUBNET])
 
-    def observe(self, columns: Columns) -> Findings:
-        """Count identified clicks, and say what stands out about each."""
+    def observe(self, columns: Columns, resent: NDArray[np.bool_]) -> Findings:
+        """Count identified clicks, but for the `resent`, and say what stands out about each."""
+        self.clock.stamp(columns.timestamps_us, resent, columns.clicks)
+        if resent.any():
+            columns.keys[:, resent] = 0
         self._placeholders.choose_devices(columns)
         # A click by nobody, or one delivered twice, is counted under nothing.
         columns.keys[:, columns.keys[DEVICE] == 0] = 0

@@ -73,6 +73,11 @@ WINDOW_FILL = _gauge("window_fill_ratio", "How full the training window is, from
 STATE_ENTRIES = _gauge("state_entries", "Entries in the state tables.")
 STATE_BYTES = _gauge("state_bytes", "Memory that the state tables take.")
 EVICTIONS = _counter("state_evictions", "Entries pushed out of the state tables to make room.")
+REPEAT_HORIZON = _gauge(
+    "repeat_horizon_seconds",
+    "How far back click ids are remembered: `rules.repeat_seconds`, unless memory is short.",
+)
+FORGOTTEN_IDS = _counter("forgotten_click_ids", "Click ids that memory was too short to keep for that long.")
 
 # Pipeline
 LAG = _gauge("lag_records", "Records in the input that are not yet committed.", "partition")
@@ -83,6 +88,9 @@ LATENCY = _histogram(
 )
 STAGE_TIME = _counter("stage_seconds", "Wall time spent in each stage of the loop.", "stage")
 LATE_CLICKS = _counter("late_clicks", "Clicks that arrived behind the stream's clock. They are still scored.")
+MISDATED_CLICKS = _counter(
+    "misdated_clicks", "Clicks dated far from those round them, which did not move the clock."
+)
 RECOVERIES = _counter("recoveries", "Times that state was restored or rebuilt: starts, takeovers and errors.")
 INPUT_GAPS = _counter("input_gaps", "Times that offsets were found lost or reset, or the topic recreated.")
 THROTTLED = _counter("throttled_seconds", "Time for which a broker's quota held back the output.")

@@ -20,12 +20,15 @@ from detector.engine.verdicts import THRESHOLD, Status, Verdict, Verdicts
 from detector.monitoring import catalogue
 from detector.monitoring.catalogue import GROUP_LABEL, METRICS, Metric
 from detector.monitoring.health import Health, Phase
+from detector.monitoring.notices import Notices
 from detector.monitoring.publishers import TopPublishers
 from detector.settings import Settings
 
 VERDICT_LABELS = [verdict.name.lower() for verdict in Verdict]
 STATUS_COUNTERS = {
     catalogue.LATE_CLICKS: "late_clicks",
+    catalogue.MISDATED_CLICKS: "misdated_clicks",
+    catalogue.FORGOTTEN_IDS: "forgotten_ids",
     catalogue.RETRAINS: "retrains",
     catalogue.REFUSED_MODELS: "refused_models",
     catalogue.EVICTIONS: "evictions",
@@ -64,6 +67,7 @@ class Metrics(Collector):
         self._publisher_count = settings.monitoring.top_publishers
         self._histograms = {metric: Histogram(metric.buckets) for metric in METRICS if metric.buckets}
         self._status: Status | None = None
+        self._notices = Notices(clock)
         self._lag: dict[str | None, float] = {}
         # Counters start at zero, since Prometheus cannot see the first rise of a series that was absent.
         self._counters: dict[Metric, dict[str | None, float]] = {
@@ -117,7 +121,8 @@ class Metrics(Collector):
             for metric, field in STATUS_COUNTERS.items():
                 before = getattr(self._status, field) if self._status else 0
                 self._add(metric, max(0, getattr(status, field) - before))
-            self._status = status
+            previous, self._status = self._status, status
+        self._notices.compare(previous, status)
 
     def set_lag(self, by_partition: Mapping[int, int]) -> None:
         """Give every partition that this worker holds; others are forgotten."""
@@ -180,5 +185,7 @@ def _engine_gauges(status: Status) -> Iterator[tuple[Metric, float]]:
     yield catalogue.WINDOW_FILL, status.window_fill
     yield catalogue.STATE_ENTRIES, status.state_entries
     yield catalogue.STATE_BYTES, status.state_bytes
+    if status.repeat_horizon_seconds is not None:
+        yield catalogue.REPEAT_HORIZON, status.repeat_horizon_seconds
     if status.clock_us is not None and status.model_trained_us is not None:
         yield catalogue.MODEL_AGE, max(0, status.clock_us - status.model_trained_us) / 1e6

@@ -17,6 +17,7 @@ from detector.messages.privacy import Privacy
 from detector.report.compiling import compile_notice
 from detector.report.recorder import Recorder
 from detector.report.wording import counted
+from detector.rules.repeats import short_horizon_notice
 
 Item = TypeVar("Item")
 
@@ -68,6 +69,8 @@ def notes_on(source: ClickSource, engine: Engine) -> list[str]:
         )
     elif status.clicks and not settings.training.known_good:
         notes.append(f"The warm-up's {warm_up} were scored by the first model.")
+    if status.forgotten_ids:
+        notes.append(short_horizon_notice(status.repeat_horizon_seconds or 0))
     if not settings.rules.enabled:
         notes.append("The rules are switched off.")
     return notes

@@ -16,7 +16,7 @@ from detector.rules.timing import (
     double_clicks,
     impossible_delays,
 )
-from detector.settings.detection import RuleSettings
+from detector.settings import Settings
 
 UNBILLABLE = (REPEATED_CLICK_ID, DOUBLE_CLICK, ACCIDENTAL_TAP)
 FRAUD_RULES = (*DENIED, DECLARED_CRAWLER, CLICK_BEFORE_IMPRESSION, CLICK_TOO_SOON)
@@ -24,17 +24,17 @@ RULES = (*FRAUD_RULES, *UNBILLABLE)
 
 
 class Rulebook:
-    def __init__(self, state: State, settings: RuleSettings) -> None:
-        self._settings = settings
+    def __init__(self, state: State, all_settings: Settings) -> None:
+        self._settings = settings = all_settings.rules
         enabled = settings.enabled
-        self._repeats = (
-            RepeatedIds(state, settings.repeat_seconds) if enabled and settings.repeat_seconds else None
-        )
+        self.repeats = None
+        if enabled and settings.repeat_seconds:
+            self.repeats = RepeatedIds(state, all_settings.state.id_capacity, settings.repeat_seconds)
         self._crawlers = Crawlers() if enabled and settings.crawlers else None
         self._taps = Taps(state)
 
     def find_copies(self, columns: Columns) -> Copies | None:
-        return self._repeats.find(columns) if self._repeats else None
+        return self.repeats.find(columns) if self.repeats else None
 
     def breaches(
         self, columns: Columns, copies: Copies | None, campaign_gaps: NDArray[np.float32], lists: Lists | None

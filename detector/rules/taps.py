@@ -43,7 +43,7 @@ _RECENT = record(clicks="f4", hasty="f4")
 
 class Taps:
     def __init__(self, state: State) -> None:
-        self._devices = Table(state, "device_taps", 0.03, _RECENT.itemsize, tallied=False)
+        self._devices = Table(state, "device_taps", 0.02, _RECENT.itemsize, tallied=False)
         self._publishers = Table(state, "publisher_taps", 0.005, _RECENT.itemsize, tallied=False)
         self._recent = self._devices.rows("recent", _RECENT), self._publishers.rows("recent", _RECENT)
 

@@ -7,6 +7,9 @@ from pydantic import Field
 
 from detector.settings.section import Names, Section
 
+MOST_CLICK_IDS = 250_000_000
+_CLICK_IDS_PER_MB = 40_000
+
 
 class ForestSettings(Section):
     """The isolation forests, and where they draw the line."""
@@ -49,8 +52,14 @@ class StateSettings(Section):
 
     memory_mb: float = Field(default=128, ge=0.01, le=65536)
     """Size of the state tables. When they are full, the quietest entries are evicted."""
+    click_ids: int | None = Field(default=None, ge=1, le=MOST_CLICK_IDS)
+    """Click ids remembered, at 18 bytes each on top of `memory_mb`. Unset, 40,000 for each MB of that."""
     placeholder_ids: Names = Field(default=(), max_length=1000)
     """Device ids, addresses or click ids that mean "unknown", beyond the well-known ones."""
+
+    @property
+    def id_capacity(self) -> int:
+        return self.click_ids or min(MOST_CLICK_IDS, round(self.memory_mb * _CLICK_IDS_PER_MB))
 
 
 class RuleSettings(Section):
@@ -58,8 +67,8 @@ class RuleSettings(Section):
 
     enabled: bool = True
     """With false, only the forest flags clicks. Allow lists still hold."""
-    repeat_seconds: int = Field(default=3600, ge=0, le=7 * 86400)
-    """How long a click id is remembered; 0 switches the check off."""
+    repeat_seconds: int = Field(default=86400, ge=0, le=7 * 86400)
+    """Clicks with one id are copies if their times are this close; 0 switches the check off."""
     double_click_seconds: float = Field(default=2.0, ge=0, le=3600)
     """A device's second click on a campaign within this time is a double click; 0 switches the check off."""
     min_delay_seconds: float = Field(default=0.3, ge=0, le=3600)

@@ -6,7 +6,7 @@ from tests.traffic import START, addresses, clicks, crowd, judged, names
 
 DAY = 86_400
 ABSURD = {"2099": 4_070_908_800, "9999": 253_402_300_799, "1970": 0, "-1": -1, "next week": START + 7 * DAY}
-PLAUSIBLE = {"yesterday": START - DAY, "the start": START, "midway": START + 3600, "midnight": START + 50_400}
+PLAUSIBLE = {"yesterday": START - DAY, "the start": START, "soon": START + 600, "midnight": START + 50_400}
 
 
 def outcome(impression_us, which):
@@ -26,6 +26,18 @@ def test_an_absurd_time_is_as_good_as_none(name):
 def test_a_constant_is_missing_once_it_has_shown_itself(name, which):
     wronged = outcome(PLAUSIBLE[name] * 10**6, which).filter("fraud")
     assert wronged.height <= 3
+
+
+@pytest.mark.parametrize("hours", [-3, 3])
+def test_a_click_stamped_by_a_wrong_clock_has_no_delay(hours):
+    wrong = pl.int_range(pl.len()) % 300 >= 270
+    assert not judged(
+        crowd(6000).with_columns(pl.col("timestamp") + wrong.cast(pl.Int64) * hours * 3600 * 10**6)
+    )["fraud"].any()
+
+
+def test_an_impression_in_another_time_zone_is_missing():
+    assert not judged(crowd(500).with_columns(pl.col("impression_time") + 3600 * 10**6))["fraud"].any()
 
 
 def test_backdating_is_no_constant_even_in_a_busy_stream_of_whole_seconds():

@@ -1,6 +1,7 @@
 import dataclasses
 import math
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +34,7 @@ STATUS = Status(
     state_bytes=1024,
     evictions=2,
     open_incidents=1,
+    repeat_horizon_seconds=86_400,
 )
 
 
@@ -182,3 +184,19 @@ def test_promtool_finds_nothing_wrong_and_no_device_is_named():
 def test_the_docs_list_every_metric():
     page = (Path(__file__).parents[2] / "docs/monitoring.md").read_text()
     assert catalogue.table() in page, "paste the output of: python -m detector.monitoring.catalogue"
+
+
+def test_a_wrong_clock_and_a_short_memory_are_counted_and_logged_once_an_hour(caplog):
+    now = 0
+    metrics = Metrics(load_settings(), "live", clock=lambda: now)
+    metrics.health.phase = Phase.ACTIVE
+    metrics.restored(replace(STATUS, misdated_clicks=5))
+    for now, count in ((0, 5), (1, 25), (60, 45), (4000, 55)):  # noqa: B007
+        troubles = {"misdated_clicks": count, "misdated_by_seconds": 10_800, "forgotten_ids": count - 5}
+        metrics.progressed(replace(STATUS, repeat_horizon_seconds=7300, **troubles))
+    assert [line.split(" dated")[0] for line in caplog.messages[::2]] == ["20 clicks were", "30 clicks were"]
+    assert "3 hours ahead" in caplog.messages[0]
+    assert ["last 2 hours of click ids" in line for line in caplog.messages[1::2]] == [True, True]
+    assert scrape(metrics, "detector_misdated_clicks_total") == {None: 50}
+    assert scrape(metrics, "detector_forgotten_click_ids_total") == {None: 50}
+    assert scrape(metrics, "detector_repeat_horizon_seconds") == {None: 7300}

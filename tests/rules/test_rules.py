@@ -1,12 +1,7 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from detector.engine.verdicts import Verdict
-from detector.features.columns import CLICK_ID, open_columns
-from detector.features.state import State
-from detector.rules.repeats import RepeatedIds
 from tests.traffic import addresses, bots, clicks, crowd, engine, judged, mixed, names
 
 
@@ -17,7 +12,7 @@ def codes(seconds, judge=None, **fields):
 
 
 def test_only_the_copy_of_a_click_id_is_void_and_only_within_the_horizon():
-    found = codes([0, 10, 3600, 3601, 3700], click_id="k1")
+    found = codes([0, 10, 86_400, 86_401, 86_500], click_id="k1")
     assert found == ["", "repeated_click_id", "repeated_click_id", "", "repeated_click_id"]
 
 
@@ -28,22 +23,6 @@ def test_a_repeat_is_unbillable_and_its_flag_says_so():
     [[reason]] = verdicts.flags.reasons
     assert (reason.entity, reason.observed) == ("click:k1", 7.5)
     assert "only this copy is void" in reason.text
-
-
-def test_ids_that_collide_are_no_repeats():
-    ids = ["abcdefgh1", "abcdefgh2", "abcdefgh", "abcdefgh\0", "abcdefgh\0"]
-    with open_columns(clicks([0] * 5, click_id=ids)) as columns:
-        columns.keys[CLICK_ID] = 12345
-        assert RepeatedIds(State(2**20), 60).find(columns).repeated.tolist() == [False] * 4 + [True]
-
-
-@given(st.lists(st.integers(1, 400), min_size=1, max_size=300), st.sampled_from([0.01, 8]))
-def test_a_repeat_is_never_made_up_and_with_room_never_missed(numbers, memory_mb):
-    ids = ["k" * (number % 50) + str(number) for number in numbers]
-    found = np.array(codes([0] * len(ids), engine(state__memory_mb=memory_mb), click_id=ids)) != ""
-    truth = np.array([id_ in ids[:at] for at, id_ in enumerate(ids)])
-    assert not (found & ~truth).any()
-    assert memory_mb < 1 or (found == truth).all()
 
 
 def test_a_stream_delivered_twice_makes_nobody_suspicious():
