@@ -55,7 +55,8 @@ class Cells:
     def field(self, field: str) -> Picked:
         ranks = self._layout.fields[field]
         picked = self._pick(ranks, field)
-        if field == "device_id" and len(ranks) > 1 and picked.values.str.contains(_NO_DEVICE).any():
+        has_others = sum(map(len, ranks)) > 1
+        if field == "device_id" and has_others and picked.values.str.contains(_NO_DEVICE).any():
             real = self._pick(ranks, field, passing_over=_NO_DEVICE)
             picked.values, picked.sources = (
                 _coalesced(real.values, picked.values),
@@ -91,15 +92,13 @@ class Cells:
         """Per row, the value of the best source that has one."""
         picked, missing = Picked(nulls(self._count), [], {}, {}), self._count
         for rank in ranks:
-            outranked, rivals = picked.values, list[tuple[Source, pl.Series]]()
+            rivals = _Rivals(field, picked.values) if len(rank) > 1 else None
             for source in rank:
                 values = self._joined(source, field, picked.unread)
                 if passing_over:
                     values = values.set(values.str.contains(passing_over).fill_null(False), None)
-                for rival, rival_values in rivals:
-                    rows = ((as_text(rival_values) != as_text(values)) & outranked.is_null()).arg_true()
-                    picked.conflicts |= dict.fromkeys(rows, _conflict(field, rival, source))
-                rivals.append((source, values))
+                if rivals:
+                    picked.conflicts |= rivals.add(source, values)
                 picked.values = values if missing == self._count else _coalesced(picked.values, values)
                 if picked.values.null_count() < missing:
                     picked.sources.append(source)
@@ -110,9 +109,13 @@ class Cells:
 
     def _joined(self, source: Source, field: str, unread: Problems) -> pl.Series:
         """Null where any part is: an id joined without one would lump strangers together."""
-        parts = [self._part(name, field, unread) for name in source]
-        if len(parts) == 1:
-            return parts[0]
+        if len(source) == 1:
+            return self._part(source[0], field, unread)
+        flawed: Problems = {}
+        parts = [self._part(name, field, flawed) for name in source]
+        if flawed:  # of no matter where another part was not sent
+            whole = np.all([self._values[name].is_not_null().to_numpy() for name in source], axis=0)
+            unread.update({row: cause for row, cause in flawed.items() if whole[row]})
         joined = pl.concat_str(
             map(as_text, parts), separator=" " if self._types.get(field) == pl.Int64 else "+"
         )
@@ -132,6 +135,27 @@ class Cells:
             values, problems = as_id(values, flaws, field)
             unread.update(problems)
         return first_address(values) if field == "ip" else values
+
+
+class _Rivals:
+    """Sources of one rank. Each is compared with the first that has a value in the row, not with them all."""
+
+    def __init__(self, field: str, outranking: pl.Series) -> None:
+        self._field, self._open = field, outranking.is_null()
+        self._sources: list[Source] = []
+        self._first_values = nulls(len(outranking))
+        self._first_sources = np.zeros(len(outranking), np.int64)
+
+    def add(self, source: Source, values: pl.Series) -> Problems:
+        """The rows in which this source contradicts an earlier one."""
+        texts = as_text(values)
+        rows = ((self._first_values != texts) & self._open).arg_true().to_numpy()
+        firsts = self._first_sources[rows].tolist()
+        causes = {first: _conflict(self._field, self._sources[first], source) for first in set(firsts)}
+        self._first_sources[self._first_values.is_null().to_numpy()] = len(self._sources)
+        self._first_values = _coalesced(self._first_values, texts)
+        self._sources.append(source)
+        return {row: causes[first] for row, first in zip(rows.tolist(), firsts, strict=True)}
 
 
 def leaves(table: pl.DataFrame, parents: Column = ()) -> Iterator[tuple[Column, pl.Series]]:

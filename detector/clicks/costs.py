@@ -34,7 +34,11 @@ def read_costs(
         column = column.set(column.str.contains(NO_VALUE).fill_null(False), None)
         costs = column.cast(pl.Float64, strict=False)
         if decimal_mark == "comma" or costs.null_count() > column.null_count():
-            (costs, doubtful), marks = _undressed(column, decimal_mark), marks_of(column)
+            # A plain number stays what it is, whatever the others need.
+            plain = costs.clear(len(costs)) if decimal_mark == "comma" else costs
+            dressed = column.set(plain.is_not_null(), None)
+            (costs, doubtful), marks = _undressed(dressed, decimal_mark), marks_of(dressed)
+            costs = plain.fill_null(costs)
     if costs.is_nan().any():
         column, costs = column.set(costs.is_nan().fill_null(False), None), costs.fill_nan(None)
     sensible = abs(costs.to_numpy()) <= MAX_COST

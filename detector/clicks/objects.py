@@ -48,7 +48,7 @@ class ObjectReader:
                 faults[row] = f"not plain data: {str(error)[:80]}"
                 encoded.append(b"")
         records = self._json.read_list(encoded)
-        return ClickBatch(self.reader.read(records.table, records.faults | faults), records.events)
+        return ClickBatch(records.read_by(self.reader, faults), records.events)
 
     def _read_table(self, table: pl.DataFrame) -> ClickBatch:
         if table.height and (complaint := self.reader.mapping.complaint(tuple(dict(leaves(table))))):

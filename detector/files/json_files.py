@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.clicks.json_records import JsonRecords
+from detector.clicks.json_records import JsonRecords, JsonTable
 from detector.compiled import kernel
 from detector.errors import UsageError
 from detector.files.limits import MOST_RECORDS
@@ -17,15 +17,14 @@ from detector.files.records import Records
 def read_json_lines(text: TextFile, reader: JsonRecords, limit: int) -> Iterator[Records]:
     for block, starts, lengths, lines in text.lines(limit):
         if len(lines):
-            records = reader.read(np.frombuffer(block, np.uint8), starts, lengths)
-            yield Records(records.table, records.faults, lines, records.events)
+            yield from _stretches(reader.read(np.frombuffer(block, np.uint8), starts, lengths), lines)
 
 
 def read_json_array(text: TextFile, reader: JsonRecords, limit: int) -> Iterator[Records]:
     rest, line = b"", 1
     for block in chain(text.blocks(), [b""]):
         data = np.frombuffer(rest + block, np.uint8)
-        items = np.empty((3, len(data) // 2 + 2), np.int64)
+        items = np.empty((3, len(data) + 1), np.int64)  # a stray brace is an item of one byte
         count = _split_items(data, line, items)
         open_at, line = int(items[0, count]), int(items[2, count])
         rest = data[open_at:].tobytes()
@@ -38,8 +37,12 @@ def read_json_array(text: TextFile, reader: JsonRecords, limit: int) -> Iterator
             items[1, count], count = len(rest), count + 1
         for first in range(0, count, MOST_RECORDS):
             starts, lengths, lines = items[:, first : min(count, first + MOST_RECORDS)].copy()
-            records = reader.read(data, starts, lengths)
-            yield Records(records.table, records.faults, lines, records.events)
+            yield from _stretches(reader.read(data, starts, lengths), lines)
+
+
+def _stretches(records: JsonTable, lines: NDArray[np.int64]) -> Iterator[Records]:
+    for rows, stretch in records.stretches():
+        yield Records(stretch.tables[0], stretch.faults, lines[rows], stretch.events)
 
 
 @kernel
