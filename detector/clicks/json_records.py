@@ -53,10 +53,6 @@ class JsonTable:
     rewritten: dict[int, bytes]
     """Records that were not strict JSON as they came."""
 
-    @property
-    def table(self) -> pl.DataFrame:
-        return _stacked(self.tables)
-
     def stretches(self) -> Iterator[tuple[slice, "JsonTable"]]:
         """The rows of each table, and those alone, counted from 0."""
         first = 0

@@ -20,8 +20,11 @@ import uuid
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
-from functools import cache
+from functools import cache, partial
+from pathlib import Path
 from random import Random
+from types import SimpleNamespace
+from unittest.mock import patch
 from zoneinfo import ZoneInfo
 
 import fastavro
@@ -29,7 +32,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from detector.clicks import json_bytes, time_digits
+from detector.clicks import json_bytes, json_records, time_digits
 from detector.clicks.avro import AvroReader, Definitions
 from detector.clicks.framing import Unframer
 from detector.clicks.json_records import JsonRecords
@@ -37,7 +40,10 @@ from detector.clicks.mapping import FieldMapping
 from detector.clicks.messages import MessageDecoder
 from detector.clicks.names import normalised
 from detector.clicks.schemas import JSON
+from detector.clicks.text import _find_flaws
 from detector.clicks.times import TimeReader
+from detector.errors import UsageError
+from detector.files.json_files import read_json_array
 from detector.kafka.headers import last_header
 from detector.settings.input import InputSettings
 from tests.clicks import fuzz_inputs as inputs
@@ -134,6 +140,27 @@ def keys_are_found_inside_the_text(random):
     assert finds[0] == finds[1] >= set(re.findall(rb'(?=("[^"]{0,6000}")[ \t]*:)', text[2:])), values
 
 
+def json_arrays_are_split_into_their_items(random):
+    reader, events = _json_records()[0], [value for value in inputs.records(random, 6) if _is_object(value)]
+    whole = b"[" + random.choice([b",", b" ,\n"]).join(events) + b"]"
+    junk = bytes(random.choices(random.sample(b'{}[],"\\\n x', 2), k=50))
+    for data in (whole, inputs.damaged(random, whole), whole + junk, junk):
+        cut = random.randrange(len(data) + 1)
+        file = SimpleNamespace(blocks=partial(filter, None, [data[:cut], data[cut:]]), file=Path("a.json"))
+        try:
+            parts = list(read_json_array(file, reader, 2**20))
+        except UsageError:
+            assert data != whole
+        if data == whole:
+            items = [event for part in parts for event in part.events(np.arange(len(part.lines)))]
+            assert items == reader.read_list(events).events(np.arange(len(events))), whole
+
+
+def _is_object(value):
+    with suppress(ValueError):
+        return isinstance(json.loads((value or b"").decode()), dict)
+
+
 @cache
 def _decoder(index):
     return MessageDecoder(InputSettings(**inputs.SETTINGS[index], exchange_rates={"USD": 1, "EUR": 2}))
@@ -142,7 +169,8 @@ def _decoder(index):
 def records_are_read_as_they_are_alone(random):
     index = random.randrange(len(inputs.SETTINGS))
     values = inputs.records(random, random.choice([2, 5, 12]))
-    together = decode(values, _decoder(index), record_time_ms=5)
+    with patch.object(json_records, "_CHUNK_BYTES", random.choice([300, 2**19])):
+        together = decode(values, _decoder(index), record_time_ms=5)
     for row, value in enumerate(values):
         alone = decode([value], _decoder(index), record_time_ms=5)
         one, other = alone.frame.row(0, named=True), together.frame.row(row, named=True)
@@ -230,6 +258,16 @@ def times_are_read_as_they_are_alone(random):
         assert (is_known and time, problem.get(0)) == together, (text, settings)
         if is_known:
             (_EPOCH + timedelta(microseconds=int(time))).astimezone(inputs.zone(random))
+
+
+def cells_are_scanned_inside_their_spans(random):
+    """`text_spans` lends a kernel all memory between Polars' buffers, where any index is in bounds."""
+    for value in random.choices([*inputs.IDS, *inputs.NUMBERS], k=20):
+        data, flaws = inputs.damaged(random, value.encode(), b"0.E+1e "), np.empty(2, np.uint8)
+        _find_flaws(fenced(data, True), np.array([0]), np.array([len(data)]), flaws[:1])
+        around = bytes(random.choices(b"0.E+1e ", k=4))
+        _find_flaws(fenced(around + data + around, False), np.array([4]), np.array([len(data)]), flaws[1:])
+        assert flaws[0] == flaws[1], data
 
 
 def headers_agree_with_what_was_sent(random):
@@ -334,10 +372,12 @@ def framing_agrees_with_fastavro(random):
 CHECKS = [
     json_agrees_with_msgspec,
     keys_are_found_inside_the_text,
+    json_arrays_are_split_into_their_items,
     records_are_read_as_they_are_alone,
     times_agree_with_datetime,
     spelt_times_agree_with_datetime,
     times_are_read_as_they_are_alone,
+    cells_are_scanned_inside_their_spans,
     headers_agree_with_what_was_sent,
     framing_agrees_with_fastavro,
 ]

@@ -158,6 +158,19 @@ def test_neighbours_spellings_change_nothing(value, neighbours, settings):
     assert decode([value, *neighbours], **settings).frame.row(0, named=True) == read_one(value, **settings)
 
 
+@pytest.mark.parametrize(
+    ("extra", "neighbour", "settings"),
+    [
+        ({"cost": "+1"}, {"cost": "1,000"}, {"decimal_mark": "point"}),
+        ({"device_id": "true"}, {"os": 1}, {"map": {"click_id": "device_id+os"}}),
+        ({"aaid": "0", "gaid": "a"}, {"uid": 1}, {}),
+    ],
+)
+def test_neighbours_values_change_nothing(extra, neighbour, settings):
+    together = decode([CLICK | extra, CLICK | neighbour], **settings).frame
+    assert together.row(0, named=True) == read_one(CLICK | extra, **settings)
+
+
 def test_rows_keep_their_faults_and_times_across_endless_spellings():
     values = [b"?" if count % 7 == 0 else {"i" + "_" * count + "p": count} for count in range(500)]
     values += [{"I" + "_" * count + "p": count, "x": float("nan")} for count in range(100)]
