@@ -16,6 +16,7 @@ from detector.settings.detection import ForestSettings, RuleSettings, StateSetti
 from detector.settings.input import InputSettings
 from detector.settings.monitoring import MonitoringSettings
 from detector.settings.output import OutputSettings
+from detector.settings.review import ReviewSettings
 from detector.settings.service import KafkaSettings, ServiceSettings
 
 
@@ -31,6 +32,7 @@ class Settings(BaseSettings):
     training: TrainingSettings = TrainingSettings()
     state: StateSettings = StateSettings()
     rules: RuleSettings = RuleSettings()
+    review: ReviewSettings = ReviewSettings()
     output: OutputSettings = OutputSettings()
     kafka: KafkaSettings = KafkaSettings()
     service: ServiceSettings = ServiceSettings()

@@ -1,0 +1,144 @@
+"""Who clicked, and what each of them did over the whole period."""
+
+from dataclasses import dataclass
+
+import narwhals as nw
+import numpy as np
+
+from detector.review.records import HOUR, MISSING, SECOND
+from detector.review.tables import Backend, Lazy, case, counted, looked_up
+
+# No one device has this many browsers, so an id that does is a placeholder and an address a gateway.
+_PLACEHOLDER_AGENTS = 12
+_GATEWAY_AGENTS = 6
+_GATEWAY_PUBLISHERS = 10
+_PLACEHOLDER_ADDRESSES = 500
+
+_BUSY_QUANTILE = 0.99
+_LEAST_BUSY = 6
+SLEEPLESS_HOURS = 19
+_VISIT = HOUR // 2
+_RHYTHM_CLICKS = 12
+_EVEN_GAP = 0.2
+_VOLLEY_CLICKS = 3
+_VOLLEY_GAP = 2 * SECOND
+_HOPPING_NETWORKS = 6
+_MOSTLY = 0.6
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """Clicks by one device. They are multiples of what the busiest hundredth of devices do in a day."""
+
+    busy: int
+
+    @property
+    def very_busy(self) -> int:
+        return 5 * self.busy
+
+    @property
+    def inhuman_day(self) -> int:
+        return 20 * self.busy
+
+    @property
+    def inhuman_hour(self) -> int:
+        return 8 * self.busy
+
+
+def with_actors(clicks: Lazy) -> Lazy:
+    """Add `actor`: the device, or without a real id its address and browser, or at a gateway its visit."""
+    agents, addresses = nw.col("agent").n_unique().alias("agents"), nw.col("address").n_unique()
+    named = clicks.filter(nw.col("device") != MISSING)
+    common = named.group_by("device").agg(nw.len()).filter(nw.col("len") >= _PLACEHOLDER_AGENTS)
+    spread = named.join(common, on="device", how="semi").group_by("device").agg(agents, addresses)
+    crowd = (nw.col("agents") >= _PLACEHOLDER_AGENTS) | (nw.col("address") >= _PLACEHOLDER_ADDRESSES)
+    clicks = looked_up(clicks, spread.with_columns(placeholder=crowd), ["device"], placeholder=False)
+    clicks = clicks.with_columns(no_device_id=nw.col("placeholder") | (nw.col("device") == MISSING))
+
+    place = ["address", "day"]
+    used = clicks.group_by(place).agg(nw.len()).filter(nw.col("len") >= _GATEWAY_AGENTS)
+    shared = (
+        clicks.join(used, on=place, how="semi")
+        .group_by(place)
+        .agg(agents, nw.col("publisher").n_unique(), nw.col("agent").max())
+    )
+    blind = (nw.col("agent") == MISSING) & (nw.col("publisher") >= _GATEWAY_PUBLISHERS)
+    shared = shared.with_columns(gateway=(nw.col("agents") >= _GATEWAY_AGENTS) | blind)
+    clicks = looked_up(clicks, shared, place, gateway=False)
+
+    browser = nw.col("address") + nw.col("agent")
+    visit = browser + nw.col("publisher") + nw.col("time") // _VISIT
+    stand_in = case(nw.col("address") == MISSING, nw.col("row"), case(nw.col("gateway"), visit, browser))
+    return clicks.with_columns(actor=case(nw.col("no_device_id"), stand_in, nw.col("device"))).drop(
+        "placeholder", "gateway"
+    )
+
+
+def with_device_traits(backend: Backend, clicks: Lazy, table: Lazy) -> tuple[Lazy, Limits]:
+    """Add to `table` what the actors in `clicks` did."""
+    actors = backend.keep(
+        clicks.group_by("actor")
+        .agg(nw.len().alias("actor_clicks"), nw.col("time").min().alias("first"), nw.col("time").max())
+        .filter(nw.col("actor_clicks") > 1)
+        .with_columns(repeat_devices=nw.col("time") - nw.col("first") > _VISIT)
+    )
+    regulars = actors.filter(nw.col("actor_clicks") >= _VOLLEY_CLICKS)
+    theirs = backend.keep(
+        clicks.select("actor", "row", "time", "day", "subnet", "campaign").join(regulars, "actor", how="semi")
+    )
+    days, limits = _days(backend, clicks, theirs)
+    table = looked_up(table, actors, ["actor"], actor_clicks=1, repeat_devices=False)
+    table = looked_up(table, days, ["actor"], day_clicks=1, hour_clicks=1, hours=1)
+    table = looked_up(
+        table, _habits(theirs), ["actor"], timer_rhythm=False, volleys=False, changing_networks=False
+    )
+    day = nw.col("day_clicks")
+    return table.with_columns(
+        one_click_devices=nw.col("actor_clicks") == 1,
+        one_visit_devices=~nw.col("repeat_devices"),
+        busy_devices=day >= limits.busy,
+        very_busy_devices=day >= limits.very_busy,
+        inhuman_rate=(day >= limits.inhuman_day) | (nw.col("hour_clicks") >= limits.inhuman_hour),
+        sleepless_devices=nw.col("hours") >= SLEEPLESS_HOURS,
+    ).drop("day_clicks", "hour_clicks", "hours"), limits
+
+
+def _days(backend: Backend, clicks: Lazy, theirs: Lazy) -> tuple[Lazy, Limits]:
+    """Each actor's busiest day and hour, and what counts as busy in this traffic."""
+    hours = theirs.with_columns(hour=nw.col("time") // HOUR).group_by("actor", "day", "hour").agg(nw.len())
+    actors = backend.keep(
+        hours.group_by("actor", "day")
+        .agg(
+            nw.col("len").sum().cast(nw.Int64).alias("day_clicks"),
+            nw.col("len").max().alias("hour_clicks"),
+            nw.len().alias("hours"),
+        )
+        .group_by("actor")
+        .agg(nw.col("day_clicks", "hour_clicks", "hours").max())
+    )
+    counts = backend.fetch(actors.group_by("day_clicks").agg(nw.len())).sort("day_clicks", descending=True)
+    everyone = backend.fetch(clicks.select(nw.col("actor").n_unique())).item()
+    ordinary = counts["day_clicks"].to_numpy()[np.cumsum(counts["len"]) > everyone * (1 - _BUSY_QUANTILE)]
+    return actors, Limits(max(_LEAST_BUSY, int(ordinary.max(initial=0)) + 1))
+
+
+def _habits(theirs: Lazy) -> Lazy:
+    def before(column: str) -> nw.Expr:
+        return nw.col(column).shift(1).over("actor", order_by=["time", "row"])
+
+    gaps = theirs.with_columns(gap=nw.col("time") - before("time"), last_campaign=before("campaign"))
+    gap = nw.col("gap")
+    gaps = gaps.with_columns(
+        even=((gap - before("gap")).abs() < _EVEN_GAP * gap).fill_null(False),
+        at_once=((gap <= _VOLLEY_GAP) & (nw.col("campaign") != nw.col("last_campaign"))).fill_null(False),
+    )
+    habits = gaps.group_by("actor").agg(
+        nw.len(), counted(nw.col("even")), counted(nw.col("at_once")), nw.col("subnet").n_unique()
+    )
+    most = _MOSTLY * nw.col("len")
+    return habits.with_columns(
+        timer_rhythm=(nw.col("len") >= _RHYTHM_CLICKS) & (nw.col("even") >= most),
+        volleys=nw.col("at_once") >= most,
+        changing_networks=(nw.col("subnet") >= _HOPPING_NETWORKS)
+        & (nw.col("subnet") >= (1 + _MOSTLY) / 2 * nw.col("len")),
+    )

@@ -1,0 +1,97 @@
+"""From judged clicks to the reviewed table: one row a click, with every trait that hindsight gives it."""
+
+from dataclasses import dataclass
+
+import narwhals as nw
+
+from detector.review.agents import describe_agents
+from detector.review.aims import with_aims
+from detector.review.conversions import with_conversions
+from detector.review.crowding import with_crowding
+from detector.review.devices import Limits, with_actors, with_device_traits
+from detector.review.peers import Peers, describe_peers
+from detector.review.records import DAY, HOUR, MISSING
+from detector.review.rings import with_rings
+from detector.review.tables import Backend, Lazy, case, looked_up
+from detector.review.timing import slot_width, with_time_traits
+
+DELAY_BINS = 40
+BINS_PER_DOUBLING = 3
+SHORTEST_DELAY = 0.25
+_CLICK_BINS = 7
+_UNUSED = ("click", "cost", "conversion_time", "reviewable")
+_NETWORKS = ("subnet", "block", "asn")
+
+
+@dataclass(frozen=True, slots=True)
+class Features:
+    table: Lazy
+    peers: Peers
+    limits: Limits
+    partners: dict[int, list[int]]
+    """For each publisher in a ring, those that it shares devices with."""
+    quality_spread: float
+    """The standard deviation of the log of honest publishers' conversion rates."""
+    slot_width: int
+    fields: list[str]
+    """The columns that hold the user's own dimensions."""
+
+
+def _flag(name: str, value: int) -> nw.Expr:
+    return nw.col(name).cast(nw.Int64) * value
+
+
+def extract_features(backend: Backend, judged: Lazy, won: Lazy, fields: list[str]) -> Features:
+    columns = [name for name in judged.columns if not name.endswith("_text") and name not in _UNUSED]
+    width = slot_width(backend, judged)
+    clicks = judged.select(columns).join(won, on="row", how="left")
+    clicks = looked_up(
+        clicks, describe_agents(backend, judged), ["agent"], platform=0, outdated_browsers=False
+    )
+    doublings = (nw.col("delay").clip(SHORTEST_DELAY) / SHORTEST_DELAY).log(2)
+    delay_bin = (BINS_PER_DOUBLING * doublings).floor().clip(0, DELAY_BINS - 1).cast(nw.Int64)
+    clicks = clicks.with_columns(
+        day=nw.col("time") // DAY,
+        slot=nw.col("time") // width,
+        stratum=nw.col("country") + nw.col("platform"),
+        delay_bin=case(nw.col("delay").is_null(), nw.lit(-1, nw.Int64), delay_bin),
+        no_impression=nw.col("delay").is_null(),
+        listed_networks=nw.col("network_list") != MISSING,
+    )
+    clicks = with_actors(backend.keep(clicks)).with_columns(visit=nw.col("time") // HOUR)
+    # Evidence is counted in devices and visits, or one eager shopper would be a crowd.
+    clicks = clicks.with_columns(
+        weight=1 / nw.len().over("actor", "publisher"),
+        visit_weight=1 / nw.len().over("actor", "publisher", "visit"),
+    )
+    clicks = backend.keep(clicks.drop("visit", "delay"))
+
+    table, limits = with_device_traits(backend, clicks, clicks)
+    table, partners = with_rings(backend, clicks, table)
+    for dimension in ("address", *_NETWORKS):
+        table = with_crowding(backend, clicks, table, dimension, among="country")
+    table = with_crowding(backend, clicks, table, "agent", among="platform")
+    table = with_time_traits(backend, clicks, with_aims(backend, clicks, table))
+    table, spread = with_conversions(backend, clicks, table)
+    table = table.rename(
+        {"crowded_address": "few_addresses", "crowded_agent": "few_user_agents"}
+    ).with_columns(
+        few_networks=nw.any_horizontal((f"crowded_{name}" for name in _NETWORKS), ignore_nulls=True)
+    )
+    click_bin = (nw.col("actor_clicks") - 0.5).clip(1).log(2).ceil().clip(0, _CLICK_BINS - 1).cast(nw.Int64)
+    reach = _flag("elsewhere", 1) + _flag("shared_devices", 1)
+    table = table.with_columns(
+        everyone=nw.lit(0),
+        device_class=click_bin + _CLICK_BINS * (_flag("repeat_devices", 1) + 2 * reach),
+        habit_class=_flag("timer_rhythm", 1)
+        + _flag("volleys", 2)
+        + _flag("changing_networks", 4)
+        + _flag("campaign_sought", 8)
+        + _flag("impossible_timing", 16)
+        + _flag("denied", 32),
+        network_class=_flag("few_addresses", 1) + _flag("few_networks", 2) + _flag("listed_networks", 4),
+        agent_class=_flag("outdated_browsers", 1) + _flag("few_user_agents", 2) + _flag("scripts", 4),
+        outcome=case(nw.col("instant"), 0, case(nw.col("lag_rank") < 0, -1, 1 + nw.col("lag_rank") // 2)),
+    )
+    table = backend.keep(table.drop("elsewhere", "converted_at", *(f"crowded_{name}" for name in _NETWORKS)))
+    return Features(table, describe_peers(backend, table), limits, partners, spread, width, fields)

@@ -1,0 +1,53 @@
+"""Publishers ranked by how unlike their peers they are. A rank takes no money: it says whom to watch."""
+
+import numpy as np
+import polars as pl
+
+from detector.forest import IsolationForest
+from detector.review.conversions import LAG_RANKS
+from detector.review.evidence import Judge
+from detector.review.seeds import deviations
+from detector.review.statistics import best_range, share_surprise
+from detector.review.tally import Tally
+from detector.review.traits import TRAITS
+
+_ORDINARY = 1.0
+"""Deviations up to this are what any publisher shows."""
+_TREES = 300
+_WATCH_SHARE = 0.1
+_WATCH_DEVIATIONS = 4
+
+
+def _statistics(publishers: list[Tally], judge: Judge) -> np.ndarray:
+    """One for each family of traits, then conversions: each in deviations, and only in the suspicious direction."""
+    apart = deviations(publishers)
+    families = dict.fromkeys(trait.family for trait in TRAITS)
+    columns = [apart[:, [trait.family == family for trait in TRAITS]].max(axis=1) for family in families]
+
+    def outcomes(tally: Tally) -> list[float]:
+        first, stop = best_range(tally.lag_ranks, np.full(LAG_RANKS, 1 / LAG_RANKS), tally.won, 0.35)
+        lag = share_surprise(
+            tally.lag_ranks[first:stop].sum() / max(tally.won, 1), (stop - first) / LAG_RANKS, tally.won
+        )
+        return [
+            judge.quality.shortfall(tally.won, tally.due),
+            judge.quality.surplus(tally.won, tally.due),
+            float(lag) - 3,
+        ]
+
+    surprises = np.sqrt(2 * np.maximum(0, [outcomes(tally) for tally in publishers]))
+    return np.maximum(np.column_stack([*columns, surprises]) - _ORDINARY, 0)
+
+
+def rank_publishers(publishers: dict[int, Tally], judge: Judge) -> pl.DataFrame:
+    """`publisher`, the forest's `score` and `rank` (1 is the strangest), `plain_sum`, and whether it is `odd`."""
+    statistics = _statistics(list(publishers.values()), judge)
+    # Far out, twice as far is not twice as strange.
+    rows = np.log1p(statistics)
+    scores = IsolationForest(n_estimators=_TREES, random_state=0).fit(rows).anomaly_score(rows)
+    table = pl.DataFrame(
+        {"publisher": list(publishers), "score": scores, "plain_sum": statistics.sum(axis=1)}
+    )
+    rank = pl.col("score").rank("min", descending=True).cast(pl.Int64)
+    marked = pl.Series(statistics.max(axis=1) >= _WATCH_DEVIATIONS)
+    return table.with_columns(rank=rank, odd=(rank <= (_WATCH_SHARE * pl.len()).ceil()) & marked)

@@ -1,0 +1,113 @@
+"""Judged clicks and conversions as the review reads them: flat rows, with a number for every id."""
+
+import numpy as np
+import polars as pl
+
+from detector.engine.verdicts import Category, Verdict, Verdicts
+from detector.features import columns as live
+from detector.features.hashing import Keys, keys_of
+from detector.features.ip import Groups, parse_addresses
+from detector.features.placeholders import Placeholders
+from detector.features.state import State
+from detector.settings import Settings
+
+SECOND = 1_000_000
+MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND
+MISSING = 0
+"""The key of an absent value."""
+
+CONVERSIONS = pl.Schema({"click": pl.Int64, "time": pl.Int64})
+_KEYS = {
+    "click": live.CLICK_ID,
+    "device": live.DEVICE,
+    "address": live.ADDRESS,
+    "subnet": live.SUBNET,
+    "agent": live.AGENT,
+    "publisher": live.PUBLISHER,
+    "campaign": live.CAMPAIGN,
+    "country": live.COUNTRY,
+}
+_TEXTS = {
+    "device": "device_id",
+    "address": "ip",
+    "agent": "user_agent",
+    "publisher": "publisher_id",
+    "campaign": "campaign_id",
+    "country": "country",
+}
+_TOOLS = r"python-|curl/|Go-http|Headless|Wget|Scrapy|Phantom|node-fetch|axios|aiohttp"
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+def _positive(keys: Keys) -> Keys:
+    """Backends divide negative numbers differently. These are also small enough to add a few up."""
+    return keys >> 4 & (1 << 60) - 1
+
+
+def conversion_rows(frame: pl.DataFrame) -> pl.DataFrame:
+    readable = frame.filter(pl.col("rejection").is_null())
+    return pl.DataFrame([_positive(keys_of(readable["click_id"])), readable["timestamp"]], CONVERSIONS)
+
+
+class ClickRows:
+    """`row` is a record's position in the judged stream. A dimension has a key, and `<name>_text` beside it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._placeholders = Placeholders(State(0), settings.state.placeholder_ids)
+        self.fields = {f"field_{number}": name for number, name in enumerate(settings.review.dimensions)}
+        """The user's own dimensions, by their columns."""
+        self._position = 0
+
+    def __call__(self, frame: pl.DataFrame, verdicts: Verdicts) -> pl.DataFrame:
+        rows = np.arange(self._position, self._position + len(frame))
+        self._position += len(frame)
+        with live.open_columns(frame) as columns:
+            keys, groups = columns.keys, columns.ip_groups
+            self._placeholders.drop_known(columns)
+            parse_addresses(*columns.text_of(live.ADDRESS), groups, keys[live.ADDRESS], keys[live.SUBNET])
+        nothing = pl.Series([None], dtype=pl.String).new_from_index(0, len(frame))
+        further = {"placement": frame["placement_id"], "asn": nothing, "network_list": nothing}
+        further |= {column: frame[f"kept.{name}"] for column, name in self.fields.items()}
+        reason, delay = (
+            pl.lit(_lead_reasons(verdicts)),
+            (pl.col("timestamp") - pl.col("impression_time")) / SECOND,
+        )
+        declared = (reason == "declared_crawler").fill_null(False)
+        scripts = declared & pl.when(declared).then("user_agent").str.contains(_TOOLS).fill_null(False)
+        category = pl.lit(pl.Series(verdicts.category))
+        table = frame.select(
+            pl.Series("row", rows),
+            *(pl.Series(name, _positive(keys[field])) for name, field in _KEYS.items()),
+            *(pl.col(field).alias(f"{name}_text") for name, field in _TEXTS.items()),
+            *(pl.Series(name, _positive(keys_of(texts))) for name, texts in further.items()),
+            *(texts.alias(f"{name}_text") for name, texts in further.items()),
+            pl.Series("block", _blocks(groups)),
+            pl.Series("draw", rows * _GOLDEN_RATIO % 1),
+            "conversion_time",
+            "cost",
+            time=pl.col("timestamp").clip(0),
+            delay=pl.when(delay.abs() <= DAY / SECOND).then(delay),
+            category=category,
+            scripts=scripts,
+            denied=reason.str.contains("^(denied|listed)_").fill_null(False),
+            impossible_timing=reason.is_in(["click_before_impression", "click_too_soon"]).fill_null(False),
+            device_flag=reason.str.starts_with("device_").fill_null(False),
+            # A crawler that gives its name works for nobody here, and would only blur the picture.
+            reviewable=(category != Category.UNBILLABLE)
+            & (scripts | ~declared)
+            & pl.Series(~verdicts.allowed),
+        )
+        return table.filter(verdicts.verdict < Verdict.REJECTED)
+
+
+def _lead_reasons(verdicts: Verdicts) -> pl.Series:
+    codes = pl.Series([None, *(reasons[0].code for reasons in verdicts.flags.reasons)], dtype=pl.String)
+    which = np.zeros(len(verdicts.verdict), np.uint32)
+    which[verdicts.flags.rows] = np.arange(1, len(codes))
+    return codes[which]
+
+
+def _blocks(groups: Groups) -> Keys:
+    """A /16, or for IPv6 a /32: about what one provider is given."""
+    first, second, _, _, _, mapped, high, _ = groups.T.astype(np.int64)
+    return np.where((first == 0) & (mapped > 0), 1 << 32 | high, first << 16 | second)

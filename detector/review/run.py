@@ -1,0 +1,135 @@
+"""The review from start to end."""
+
+from contextlib import closing
+from pathlib import Path
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+
+from detector.engine.verdicts import Category, Verdicts
+from detector.review.charges import Conviction, charge
+from detector.review.conversions import Joined, join_conversions
+from detector.review.evidence import Judge
+from detector.review.features import Features, extract_features
+from detector.review.findings import Writer, merged
+from detector.review.lifting import lifted
+from detector.review.outcome import LIFTED, PUBLISHERS, Outcome
+from detector.review.profiles import rank_publishers
+from detector.review.records import CONVERSIONS, MISSING, ClickRows, conversion_rows
+from detector.review.tables import Backend, DuckDB, Lazy, looked_up, micros
+from detector.review.tally import tally_by
+from detector.settings import Settings
+
+_ROWS_PER_FILE = 250_000
+
+
+class Review:
+    """Give it every judged batch, in order, and any conversions. They wait on disk, in `scratch`."""
+
+    def __init__(self, settings: Settings, scratch: Path) -> None:
+        self._settings, self._scratch, self._rows = settings, scratch, ClickRows(settings)
+        self._clicks, self._conversions = _Folder(scratch / "clicks"), _Folder(scratch / "conversions")
+        self._conversions.add(CONVERSIONS.to_frame())
+
+    def add_clicks(self, frame: pl.DataFrame, verdicts: Verdicts) -> None:
+        """The frame needs a column `kept.<name>` for each of `review.dimensions`."""
+        self._clicks.add(self._rows(frame, verdicts))
+
+    def add_conversions(self, frame: pl.DataFrame) -> None:
+        """`click_id`, `timestamp` and `rejection`, as `open_conversions` yields them."""
+        self._conversions.add(conversion_rows(frame))
+
+    def finish(self, backend: Backend | None = None) -> Outcome:
+        if backend is None:
+            with closing(DuckDB(self._scratch, self._settings.review.memory_mb)) as embedded:
+                return self.finish(embedded)
+        if not self._clicks.rows:
+            return _nothing(Joined(self._conversions.rows, 0, 0, self._conversions.rows))
+        clicks, conversions = (backend.scan(each.written()) for each in (self._clicks, self._conversions))
+        hidden = bool(self._settings.output.drop_fields or self._settings.output.hash_fields)
+        return review(backend, clicks, conversions, self._rows.fields, hidden)
+
+
+def review(
+    backend: Backend, clicks: Lazy, conversions: Lazy, fields: dict[str, str], hidden: bool
+) -> Outcome:
+    won, joined = join_conversions(backend, clicks, conversions)
+    clicks = clicks.filter(nw.col("reviewable"))
+    if not backend.fetch(clicks.select(nw.len())).item():
+        return _nothing(joined)
+    features = extract_features(backend, clicks, won, list(fields))
+    judge = Judge(features)
+    convictions, charges = merged(backend, *charge(backend, features, judge))
+    numbered = Writer(backend, features, judge, clicks, fields, hidden).findings(convictions, charges)
+    order = sorted(numbered, key=lambda number: (-numbered[number].cost, -numbered[number].clicks, number))
+
+    index = pl.DataFrame({"finding": order}, {"finding": pl.Int64}).with_row_index("decision")
+    charged = charges.join(clicks.filter(nw.col("category") != Category.GIVT), on="row", how="semi")
+    charged = charged.join(backend.send(index), on="finding").select("row", nw.col("decision").cast(nw.Int32))
+    paid = lifted(backend, features, judge, charges).with_columns(decision=nw.lit(LIFTED, nw.Int32))
+    decided = backend.fetch(nw.concat([charged, paid])).sort("row")
+    return Outcome(
+        [numbered[number] for number in order],
+        _publishers(backend, features, judge, clicks, convictions, charges),
+        joined,
+        decided["row"].to_numpy(),
+        decided["decision"].to_numpy(),
+    )
+
+
+def _publishers(
+    backend: Backend,
+    features: Features,
+    judge: Judge,
+    clicks: Lazy,
+    convictions: list[Conviction],
+    charges: Lazy,
+) -> pl.DataFrame:
+    blamed = charges.filter(
+        nw.col("finding").is_in([-1, *(at for at, each in enumerate(convictions) if each.blamed)])
+    )
+    sums = clicks.join(blamed, on="row", how="semi").group_by("publisher")
+    sums = sums.agg(nw.len().alias("blamed_clicks"), micros(nw.col("cost")).alias("blamed_cost"))
+    names = (
+        clicks.filter(nw.col("publisher") != MISSING)
+        .group_by("publisher")
+        .agg(nw.col("publisher_text").min().alias("publisher_id"))
+    )
+    table = backend.fetch(looked_up(names, sums, ["publisher"], blamed_clicks=0, blamed_cost=0))
+    if table.is_empty():
+        return PUBLISHERS.to_frame()
+    named = features.table.filter(nw.col("publisher") != MISSING)
+    ranks = rank_publishers(tally_by(backend, features, named, "publisher"), judge)
+    return (
+        table.join(ranks, on="publisher")
+        .select(PUBLISHERS.names())
+        .cast(PUBLISHERS)
+        .sort("rank", "publisher_id")
+    )
+
+
+def _nothing(joined: Joined) -> Outcome:
+    return Outcome([], PUBLISHERS.to_frame(), joined, np.zeros(0, np.int64), np.zeros(0, np.int32))
+
+
+class _Folder:
+    """Rows gathered into Parquet files of a useful size."""
+
+    def __init__(self, path: Path) -> None:
+        path.mkdir(parents=True)
+        self._path, self._held, self.rows, self._written = path, list[pl.DataFrame](), 0, 0
+
+    def add(self, rows: pl.DataFrame) -> None:
+        self._held.append(rows)
+        self.rows += len(rows)
+        if self.rows - self._written >= _ROWS_PER_FILE:
+            self.written()
+
+    def written(self) -> Path:
+        if self._held:
+            pl.concat(self._held).write_parquet(
+                self._path / f"{self.rows:015}.parquet", compression="lz4", statistics=False
+            )
+            self._held, self._written = [], self.rows
+        return self._path

@@ -1,0 +1,130 @@
+"""The first cut of each cohort: clicks of one publisher that share something far more than they should."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import narwhals as nw
+import numpy as np
+
+from detector.review.features import Features
+from detector.review.statistics import TINY, Floats, best_range, robust_spread, share_surprise
+from detector.review.tables import Backend, Lazy, counted
+from detector.review.tally import Tally
+from detector.review.traits import TRAITS, Rarity
+
+LEAST_CLICKS = 15
+_LEAST_SURPRISE = 8
+_LEAST_DEVIATIONS = 2.5
+_LEAST_FRAUD = 0.3
+"""The share of a seed's clicks that must be in excess."""
+_MOST_SEEDS = 6
+_LEAST_SHORTFALL = 4
+_LEAST_DUE = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Seed:
+    column: str
+    values: list[int]
+    excess: float
+    """The share of these clicks that people do not explain."""
+    surprise: float
+    tries: float = 1
+    """How many cuts were compared by their conversions to choose this one."""
+
+
+def _odds(share: Floats) -> Floats:
+    return share / np.maximum(1 - share, TINY)  # type: ignore[no-any-return]
+
+
+def deviations(publishers: list[Tally]) -> Floats:
+    """By publisher and trait, the log odds ratio to its peers, in units of how much publishers differ in it."""
+    clicks, devices = (
+        np.array([[getattr(each, name)] for each in publishers]) for name in ("clicks", "devices")
+    )
+    usual = np.clip(np.array([each.expected for each in publishers]) / clicks, 1e-3, 1 - 1e-3)
+    share = (np.array([each.observed for each in publishers]) / clicks * devices + usual) / (devices + 1)
+    ratio = np.log(_odds(share) / _odds(usual))
+    noise = 1 / (devices * np.maximum(share * (1 - share), usual * (1 - usual)) + 0.5)
+    large = devices[:, 0] >= np.median(devices)
+    # Most publishers have none of a rare trait, so only those above their peers show how much it varies.
+    spread = [
+        robust_spread(np.clip(ratio[large, at], -1, None), noise[large, at]) for at in range(len(TRAITS))
+    ]
+    centre = np.clip(np.median(ratio[large], axis=0), -1, 1)
+    return (ratio - centre) / np.sqrt(np.square(spread) + noise)  # type: ignore[no-any-return]
+
+
+def cut_seeds(
+    backend: Backend, features: Features, table: Lazy, publishers: dict[int, Tally]
+) -> dict[int, list[Seed]]:
+    seeds: dict[int, list[Seed]] = {}
+    for (publisher, tally), apart in zip(
+        publishers.items(), deviations(list(publishers.values())), strict=True
+    ):
+        found = [*_by_trait(tally, apart), *_by_time(tally, features), *_by_lag(tally)]
+        seeds[publisher] = sorted(found, key=lambda seed: -seed.surprise)[:_MOST_SEEDS]
+    for column in ("placement", *features.fields, "country", "platform", "delay_bin", "device_class"):
+        for publisher, seed in _by_conversions(backend, table, column):
+            seeds[publisher].append(seed)
+    return {publisher: some for publisher, some in seeds.items() if some}
+
+
+def _by_trait(tally: Tally, apart: Floats) -> Iterator[Seed]:
+    usual = np.clip(tally.expected / tally.clicks, TINY, 1 - TINY)
+    # The clicks without a trait show how many people there are, and so how many of them have it.
+    people = np.minimum((tally.clicks - tally.observed) * _odds(usual), tally.expected)
+    excess = 1 - people / np.maximum(tally.observed, 1)
+    surprise = share_surprise(tally.observed / tally.clicks, usual, tally.devices)
+    for at in np.flatnonzero((tally.observed >= LEAST_CLICKS) & (excess >= _LEAST_FRAUD)):
+        trait = TRAITS[at]
+        if trait.rarity >= Rarity.EXTREME:
+            yield Seed(trait.code, [1], 1.0, tally.observed[at])
+        elif surprise[at] >= _LEAST_SURPRISE and apart[at] >= _LEAST_DEVIATIONS:
+            yield Seed(trait.code, [1], excess[at], surprise[at] * trait.rarity)
+
+
+def _by_time(tally: Tally, features: Features) -> Iterator[Seed]:
+    usual = tally.usual_slots / tally.usual_slots.sum()
+    first, stop = best_range(tally.slots, usual, tally.devices, 0.9)
+    share, expected = tally.slots[first:stop].sum() / tally.clicks, usual[first:stop].sum()
+    excess = 1 - _odds(expected) / max(_odds(share), TINY)
+    surprise = float(share_surprise(share, expected, tally.devices))
+    if excess >= _LEAST_FRAUD and surprise >= 2 * _LEAST_SURPRISE:
+        yield Seed("slot", features.peers.slots[first:stop].to_list(), excess, surprise)
+
+
+def _by_lag(tally: Tally) -> Iterator[Seed]:
+    deciles = tally.lag_ranks.reshape(-1, 2).sum(axis=1)
+    first, stop = best_range(deciles, np.full(len(deciles), 1 / len(deciles)), tally.won, 0.35)
+    share, usual = deciles[first:stop].sum() / max(tally.won, 1), (stop - first) / len(deciles)
+    if (surprise := float(share_surprise(share, usual, tally.won))) >= _LEAST_SURPRISE:
+        excess = 1 - _odds(usual) / _odds(share)
+        if excess >= 2 * _LEAST_FRAUD:
+            yield Seed("outcome", list(range(first + (first > 0), stop + 1)), excess, 10 * surprise)
+
+
+def _by_conversions(backend: Backend, table: Lazy, column: str) -> Iterator[tuple[int, Seed]]:
+    """Where a publisher's own mix is the only standard, the values that convert far worse than its others."""
+    cells = table.group_by("publisher", column).agg(
+        nw.col("due").sum(), counted(nw.col("lag_rank") >= 0).alias("won")
+    )
+    cells = cells.filter(nw.col("due").sum().over("publisher") >= 2 * _LEAST_DUE)
+    for (publisher,), own in (
+        backend.fetch(cells).sort("publisher", column).group_by("publisher", maintain_order=True)
+    ):
+        won, due = own["won"].to_numpy(), own["due"].to_numpy()
+        if column == "delay_bin":
+            first, stop = np.triu_indices(len(own) + 1, 1)
+        else:
+            first, stop = np.arange(len(own)), np.arange(1, len(own) + 1)
+        seen, owed = (np.concatenate([[0], np.cumsum(each)]) for each in (won, due))
+        seen, owed = seen[stop] - seen[first], owed[stop] - owed[first]
+        others = share_surprise(1 - seen / max(won.sum(), 1), 1 - owed / due.sum(), won.sum())
+        ratio = _odds(seen / max(won.sum(), 1)) / np.maximum(_odds(owed / due.sum()), TINY)
+        others *= ratio <= 1 - 1.5 * _LEAST_FRAUD
+        tries = max(1, int((due >= 1).sum()))
+        best = int(np.argmax(others))
+        if others[best] >= _LEAST_SHORTFALL + np.log(tries):
+            values = own[column][int(first[best]) : int(stop[best])].to_list()
+            yield publisher, Seed(column, values, 1 - ratio[best], others[best], tries)

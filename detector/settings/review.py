@@ -1,0 +1,16 @@
+"""Settings for the review."""
+
+from pydantic import Field
+
+from detector.settings.section import Names, Section
+
+
+class ReviewSettings(Section):
+    """The second pass over a whole period, which decides the money."""
+
+    enabled: bool = True
+    """With false, `detector scan` gives the live verdicts, as `detector run` would."""
+    dimensions: Names = ()
+    """Further fields of the event to cut cohorts by, such as `sub_id` or `context.app.version`."""
+    memory_mb: int = Field(default=1024, ge=128)
+    """Memory for the review's large tables. What does not fit goes to disk, under TMPDIR."""
