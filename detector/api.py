@@ -15,6 +15,7 @@ from detector.engine.scores import scores_frame
 from detector.engine.verdicts import Incident, Reason, Status
 from detector.errors import UsageError
 from detector.rules.lists import load_lists
+from detector.rules.networks import ConvictingLists
 from detector.settings import Settings, load_settings
 
 
@@ -65,7 +66,7 @@ def new_engine(settings: Settings) -> Engine:
     lists = load_lists(settings.rules.lists) if settings.rules.lists else None
     known_good = settings.training.known_good
     model = _learn(known_good, settings) if known_good and settings.forest.enabled else None
-    engine = Engine(settings)
+    engine = Engine(settings, ConvictingLists(settings.networks.givt) if settings.networks.givt else None)
     engine.lists = lists
     if model:
         engine.learner.adopt(model)

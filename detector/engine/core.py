@@ -19,6 +19,7 @@ from detector.features.evidence import STRENGTH, Evidence
 from detector.features.state import State
 from detector.features.views import VIEWS, Views
 from detector.rules.lists import Lists
+from detector.rules.networks import ConvictingLists
 from detector.rules.rulebook import Rulebook
 from detector.settings import Settings
 
@@ -28,12 +29,12 @@ _STEP_ROWS = 32768  # bounds the memory that one step needs
 class Engine:
     """Use it from one thread at a time. `lists` may be replaced from any."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, networks: ConvictingLists | None = None) -> None:
         self.settings = settings
         self.lists: Lists | None = None
         self._state = State(int(settings.state.memory_mb * 2**20))
         self._views = Views(self._state, settings.state.placeholder_ids)
-        self._rules = Rulebook(self._state, settings)
+        self._rules = Rulebook(self._state, settings, networks)
         self.learner = Learner(self._state, settings)
         self._incidents = Incidents()
 

@@ -1,5 +1,6 @@
 """From rules and scores to verdicts, reasons and incidents."""
 
+from collections.abc import Iterable
 from operator import attrgetter
 
 import numpy as np
@@ -13,11 +14,11 @@ from detector.engine.model import Floats
 from detector.engine.reasons import Entities, forest_charges, name_entities, rule_charges, write_reasons
 from detector.engine.verdicts import THRESHOLD, Flags, Reason, Verdict, Verdicts
 from detector.features.columns import ADDRESS, DEVICE, Columns
-from detector.features.evidence import Evidence, Signal
+from detector.features.evidence import Evidence
 from detector.rules.breach import Breach
 from detector.rules.lists import Lists
 from detector.rules.repeats import REPEATED_CLICK_ID
-from detector.rules.rulebook import FRAUD_RULES, UNBILLABLE, lift_fraud
+from detector.rules.rulebook import UNBILLABLE, lift_fraud
 
 _AIMED_AT_CAMPAIGN = {
     feature.code for feature in FEATURES if "campaign" in feature.code or feature.code == "device_pursuit"
@@ -37,12 +38,13 @@ def decide(
     score = view_scores.max(axis=0)
     allowed = np.any(lists.allow.holds(columns), axis=0) if lists else np.zeros(columns.count, np.bool_)
     # A copy is only void: whatever is wrong with the click was charged to the original.
-    chargeable = ~(allowed | _any_broken(breaches, (REPEATED_CLICK_ID,), columns.count))
+    copied = _any_broken((each for each in breaches if each.signal is REPEATED_CLICK_ID), columns.count)
+    chargeable = ~(allowed | copied)
     breaches = lift_fraud(breaches, ~chargeable)
-    givt = _any_broken(breaches, FRAUD_RULES, columns.count)
+    givt = _any_broken((each for each in breaches if each.signal not in UNBILLABLE), columns.count)
     isolated = (score >= THRESHOLD) & chargeable
     fraud = givt | isolated
-    unbillable = _any_broken(breaches, UNBILLABLE, columns.count) & ~fraud
+    unbillable = _any_broken(breaches, columns.count) & ~fraud
     verdict = np.where(givt | unbillable, np.uint8(Verdict.INVALID), isolated * np.uint8(Verdict.SUSPICIOUS))
     rows = np.flatnonzero(verdict)
 
@@ -64,11 +66,10 @@ def decide(
     return Verdicts(verdict, score, unbillable, allowed, found, incidents.take_news())
 
 
-def _any_broken(breaches: list[Breach], rules: tuple[Signal, ...], count: int) -> NDArray[np.bool_]:
+def _any_broken(breaches: Iterable[Breach], count: int) -> NDArray[np.bool_]:
     broken = np.zeros(count, np.bool_)
     for breach in breaches:
-        if breach.signal in rules:
-            broken |= breach.broken
+        broken |= breach.broken
     return broken
 
 

@@ -11,9 +11,12 @@ build ids and apps, so how much of it applies depends on the agent:
 An entry that an update adds is not vetted, and so matches only agents that call themselves robots.
 """
 
+import json
 import re
 from functools import cache
-from typing import NamedTuple
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -36,6 +39,8 @@ _UNDATED = (
     *("httpunit", "Nutch", "BIGLOTRON", "Gigablast", "ia_archiver", "HTTrack", "panscient", "ips-agent"),
 )
 
+_TOOL_TAGS = {"http-library", "browser-automation"}
+
 _CALLS_ITSELF_A_ROBOT = r"[bB]ot\b|(?i:spider|crawl|https?://)|compatible[;,] *[^M ]"
 _HANDSET = r"(?i)android|iphone|ipad|\bios\b|mobile\b|cfnetwork|midp"
 _BROWSER = r"AppleWebKit|Gecko"
@@ -48,6 +53,7 @@ class _Patterns(NamedTuple):
     every: str
     vetted: str
     posing: str
+    tools: str
 
 
 def name_robots(agents: pl.Series) -> pl.Series:
@@ -70,21 +76,32 @@ def name_robots(agents: pl.Series) -> pl.Series:
     return listed.scatter(listed.arg_true(), named)
 
 
+def is_tool(agents: pl.Series) -> pl.Series:
+    """Whether each agent names an HTTP library or a driven browser, rather than a crawler with an owner."""
+    return agents.str.contains(_patterns().tools).fill_null(False) & name_robots(agents)
+
+
+def _listed() -> list[dict[str, Any]]:
+    # Importing the package would read this file in the locale's encoding.
+    file = distribution("crawler-user-agents").locate_file("crawleruseragents/crawler-user-agents.json")
+    entries: list[dict[str, Any]] = json.loads(Path(str(file)).read_bytes())
+    return entries
+
+
 def _without_device(agent: str) -> str:
     return _BRACKETS.sub(lambda part: part[0] if _NO_DEVICE.search(part[0]) else "()", agent)
 
 
 @cache
 def _patterns() -> _Patterns:
-    from crawleruseragents import CRAWLER_USER_AGENTS_DATA
-
-    entries = [entry for entry in CRAWLER_USER_AGENTS_DATA if entry["pattern"] not in _ALSO_PEOPLE]
+    entries = [entry for entry in _listed() if entry["pattern"] not in _ALSO_PEOPLE]
     vetted = [entry for entry in entries if "" < entry.get("addition_date", "") <= VETTED_UNTIL]
     posing = [entry for entry in vetted if any(map(_is_plain_browser, entry["instances"]))]
     return _Patterns(
         "|".join([*(entry["pattern"] for entry in entries), *_ONLY_ROBOTS, *_UNDATED]),
         "|".join([*(entry["pattern"] for entry in vetted), *_ONLY_ROBOTS, *_UNDATED]),
         "|".join(entry["pattern"] for entry in posing),
+        "|".join(entry["pattern"] for entry in entries if _TOOL_TAGS.intersection(entry.get("tags", ()))),
     )
 
 

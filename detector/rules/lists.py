@@ -1,6 +1,5 @@
 """Allow and deny lists. They change verdicts only, never what is counted or learnt."""
 
-import ipaddress
 import math
 import tomllib
 from collections.abc import Iterable
@@ -15,6 +14,7 @@ from detector.errors import UsageError
 from detector.features.columns import ADDRESS, DEVICE, PUBLISHER, Columns
 from detector.features.evidence import Signal
 from detector.features.hashing import Keys, keys_of
+from detector.rules.ranges import Ranges, parse_range
 
 DENIED = tuple(
     Signal(
@@ -26,8 +26,6 @@ DENIED = tuple(
     )
     for entity, field in (("address", "ip"), ("device", "device_id"), ("publisher", "publisher_id"))
 )
-
-_IPV4_MAPPED = 0xFFFF << 32
 
 
 class Entry(msgspec.Struct, forbid_unknown_fields=True):
@@ -68,26 +66,6 @@ class _Ids:
         return held
 
 
-class _Ranges:
-    """The address space cut at every range's ends, with the latest expiry that covers each piece."""
-
-    def __init__(self, ranges: list[tuple[int, int, float]]) -> None:
-        self._empty = not ranges
-        ends = sorted({0, 1, *(end for first, stop, _ in ranges for end in (first, stop))} - {1 << 128})
-        piece = {end: number for number, end in enumerate(ends)}
-        self._starts = np.array([end.to_bytes(16) for end in ends], "S16")
-        self._expiries = np.full(len(ends), -math.inf)
-        for first, stop, expiry in sorted(ranges, key=lambda item: item[2]):
-            self._expiries[piece[first] : piece.get(stop)] = expiry
-        self._expiries[0] = -math.inf  # all zero is what is no IP address
-
-    def hold(self, columns: Columns, times: NDArray[np.float64]) -> NDArray[np.bool_]:
-        if self._empty:
-            return np.zeros(columns.count, np.bool_)
-        addresses = columns.ip_groups.astype(">u2").view("S16").ravel()
-        return times < self._expiries[np.searchsorted(self._starts, addresses, side="right") - 1]
-
-
 class List:
     def __init__(self, entries: list[Entry]) -> None:
         ranges, opaque = [], []
@@ -97,13 +75,10 @@ class List:
                 if not any(mark in address for mark in ".:/"):
                     opaque.append((address, expiry))
                     continue
-                network = ipaddress.ip_network(address, strict=False)
-                first = int(network.network_address) + (_IPV4_MAPPED if network.version == 4 else 0)
-                stop = first + network.num_addresses
-                if first < _IPV4_MAPPED < stop:  # as in ::/0, which means IPv6 alone
-                    first = min(stop, _IPV4_MAPPED + 2**32)
-                ranges.append((first, stop, expiry))
-        self._ranges, self._opaque = _Ranges(ranges), _Ids(opaque)
+                ranges.append((expiry, parse_range(address)))
+        ranges.sort()
+        self._expiries = Ranges([each for _, each in ranges], (expiry for expiry, _ in ranges), -math.inf)
+        self._opaque = _Ids(opaque)
         self._devices = _Ids((name, entry.expiry()) for entry in entries for name in entry.devices)
         self._publishers = _Ids((name, entry.expiry()) for entry in entries for name in entry.publishers)
 
@@ -111,7 +86,7 @@ class List:
         """Which clicks are listed by address, by device and by publisher."""
         times, keys = columns.timestamps_us / 1e6, columns.sent_keys
         return [
-            self._ranges.hold(columns, times) | self._opaque.hold(keys[ADDRESS], times),
+            (times < self._expiries.look_up(columns.ip_groups)) | self._opaque.hold(keys[ADDRESS], times),
             self._devices.hold(keys[DEVICE], times),
             self._publishers.hold(keys[PUBLISHER], times),
         ]

@@ -8,6 +8,7 @@ from detector.features.state import State
 from detector.rules.breach import Breach
 from detector.rules.crawlers import DECLARED_CRAWLER, Crawlers
 from detector.rules.lists import DENIED, Lists
+from detector.rules.networks import LISTED_NETWORK, ConvictingLists
 from detector.rules.repeats import REPEATED_CLICK_ID, Copies, RepeatedIds
 from detector.rules.taps import ACCIDENTAL_TAP, CLICK_TOO_SOON, Taps
 from detector.rules.timing import (
@@ -19,12 +20,11 @@ from detector.rules.timing import (
 from detector.settings import Settings
 
 UNBILLABLE = (REPEATED_CLICK_ID, DOUBLE_CLICK, ACCIDENTAL_TAP)
-FRAUD_RULES = (*DENIED, DECLARED_CRAWLER, CLICK_BEFORE_IMPRESSION, CLICK_TOO_SOON)
-RULES = (*FRAUD_RULES, *UNBILLABLE)
+RULES = (*DENIED, LISTED_NETWORK, DECLARED_CRAWLER, CLICK_BEFORE_IMPRESSION, CLICK_TOO_SOON, *UNBILLABLE)
 
 
 class Rulebook:
-    def __init__(self, state: State, all_settings: Settings) -> None:
+    def __init__(self, state: State, all_settings: Settings, networks: ConvictingLists | None) -> None:
         self._settings = settings = all_settings.rules
         enabled = settings.enabled
         self.repeats = None
@@ -32,6 +32,7 @@ class Rulebook:
             self.repeats = RepeatedIds(state, all_settings.state.id_capacity, settings.repeat_seconds)
         self._crawlers = Crawlers() if enabled and settings.crawlers else None
         self._taps = Taps(state)
+        self._networks = networks
 
     def find_copies(self, columns: Columns) -> Copies | None:
         return self.repeats.find(columns) if self.repeats else None
@@ -48,6 +49,8 @@ class Rulebook:
                 Breach(rule, held, 1.0, 0.0)
                 for rule, held in zip(DENIED, lists.deny.holds(columns), strict=True)
             ]
+        if self._networks:
+            found += self._networks.breaches(columns.ip_groups)
         if self._crawlers:
             found.append(self._crawlers.find(columns))
         early, hasty = impossible_delays(columns, settings.min_delay_seconds)

@@ -15,6 +15,7 @@ from detector.errors import UsageError
 from detector.settings.detection import ForestSettings, RuleSettings, StateSettings, TrainingSettings
 from detector.settings.input import InputSettings
 from detector.settings.monitoring import MonitoringSettings
+from detector.settings.networks import NetworkSettings
 from detector.settings.output import OutputSettings
 from detector.settings.review import ReviewSettings
 from detector.settings.service import KafkaSettings, ServiceSettings
@@ -33,6 +34,7 @@ class Settings(BaseSettings):
     state: StateSettings = StateSettings()
     rules: RuleSettings = RuleSettings()
     review: ReviewSettings = ReviewSettings()
+    networks: NetworkSettings = NetworkSettings()
     output: OutputSettings = OutputSettings()
     kafka: KafkaSettings = KafkaSettings()
     service: ServiceSettings = ServiceSettings()

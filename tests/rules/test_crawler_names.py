@@ -1,13 +1,12 @@
 import gzip
 
-import crawleruseragents
 import polars as pl
 import pytest
 
 from detector.rules import crawler_names
-from detector.rules.crawler_names import name_robots
+from detector.rules.crawler_names import is_tool, name_robots
 
-LISTED = crawleruseragents.CRAWLER_USER_AGENTS_DATA
+LISTED = crawler_names._listed()
 WEB_VIEW = "AppleWebKit/537.36 (KHTML, like Gecko) Version/4.0 Chrome/140.0.7339.207 Mobile Safari/537.36"
 HANDSETS = [
     f"Mozilla/5.0 (Linux; Android 15; NAME Build/NAME; wv) {WEB_VIEW}",
@@ -26,7 +25,7 @@ def named(agents):
 @pytest.fixture
 def update(monkeypatch):
     def update(entries):
-        monkeypatch.setattr(crawleruseragents, "CRAWLER_USER_AGENTS_DATA", [*LISTED, *entries])
+        monkeypatch.setattr(crawler_names, "_listed", lambda: [*LISTED, *entries])
         crawler_names._patterns.cache_clear()
 
     yield update
@@ -73,3 +72,9 @@ def test_an_update_finds_new_robots_and_no_people(update, dated):
     patterns = ("NAME", "Instagram", r"Chrome\/140", "Win64", "Dalvik", "Podcasts", "Newcomer")
     update({"pattern": pattern, "instances": people, **dated} for pattern in patterns)
     assert named([*people, robot]) == [robot]
+
+
+def test_tools_are_told_from_crawlers_and_people():
+    tools = ["curl/8.4.0", "python-requests/2.31.0", DESKTOP.replace("Chrome", "HeadlessChrome")]
+    others = ["Googlebot/2.1", "Twitterbot/1.0", "okhttp/4.12.0", HANDSETS[0].replace("NAME", "Jetty"), None]
+    assert is_tool(pl.Series(tools + others)).to_list() == [True] * 3 + [False] * 5
