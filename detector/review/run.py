@@ -40,19 +40,23 @@ class Review:
         """`click_id`, `timestamp` and `rejection`, as `open_conversions` yields them."""
         self._conversions.add(conversion_rows(frame))
 
-    def finish(self, backend: Backend | None = None) -> Outcome:
+    def finish(
+        self, start_us: int | None = None, end_us: int | None = None, backend: Backend | None = None
+    ) -> Outcome:
+        """Only clicks from `start_us` up to `end_us` are charged. The others are history to judge them by."""
         if backend is None:
             with closing(DuckDB(self._scratch, self._settings.review.memory_mb)) as embedded:
-                return self.finish(embedded)
+                return self.finish(start_us, end_us, embedded)
         if not self._clicks.rows:
             return _nothing(Joined(self._conversions.rows, 0, 0, self._conversions.rows))
         clicks, conversions = (backend.scan(each.written()) for each in (self._clicks, self._conversions))
         hidden = bool(self._settings.output.drop_fields or self._settings.output.hash_fields)
-        return review(backend, clicks, conversions, self._rows.fields, hidden)
+        billed = nw.col("time").is_between(start_us or 0, 2**62 if end_us is None else end_us, closed="left")
+        return review(backend, clicks, conversions, billed, self._rows.fields, hidden)
 
 
 def review(
-    backend: Backend, clicks: Lazy, conversions: Lazy, fields: dict[str, str], hidden: bool
+    backend: Backend, clicks: Lazy, conversions: Lazy, billed: nw.Expr, fields: dict[str, str], hidden: bool
 ) -> Outcome:
     won, joined = join_conversions(backend, clicks, conversions)
     clicks = clicks.filter(nw.col("reviewable"))
@@ -60,14 +64,17 @@ def review(
         return _nothing(joined)
     features = extract_features(backend, clicks, won, list(fields))
     judge = Judge(features)
-    convictions, charges = merged(backend, *charge(backend, features, judge))
+    convictions, all_charges = charge(backend, features, judge)
+    period = clicks.filter(billed).select("row")
+    convictions, charges = merged(backend, convictions, all_charges.join(period, on="row", how="semi"))
     numbered = Writer(backend, features, judge, clicks, fields, hidden).findings(convictions, charges)
     order = sorted(numbered, key=lambda number: (-numbered[number].cost, -numbered[number].clicks, number))
 
     index = pl.DataFrame({"finding": order}, {"finding": pl.Int64}).with_row_index("decision")
     charged = charges.join(clicks.filter(nw.col("category") != Category.GIVT), on="row", how="semi")
     charged = charged.join(backend.send(index), on="finding").select("row", nw.col("decision").cast(nw.Int32))
-    paid = lifted(backend, features, judge, charges).with_columns(decision=nw.lit(LIFTED, nw.Int32))
+    paid = lifted(backend, features, judge, all_charges).join(period, on="row", how="semi")
+    paid = paid.with_columns(decision=nw.lit(LIFTED, nw.Int32))
     decided = backend.fetch(nw.concat([charged, paid])).sort("row")
     return Outcome(
         [numbered[number] for number in order],
