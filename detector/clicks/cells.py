@@ -11,6 +11,7 @@ from detector.clicks.currencies import currency_in_name
 from detector.clicks.kinds import EventKind
 from detector.clicks.mapping import Column, Layout, Ranks, Source, spelt
 from detector.clicks.text import (
+    LISTED,
     MAX_TEXT_CHARACTERS,
     Problems,
     as_id,
@@ -45,18 +46,21 @@ class Cells:
         self._values = {name: columns[name] for name in layout.columns}
         self._flaws: dict[Column, NDArray[np.uint8] | None] = {}
         texts = {}
-        for name, column in self._values.items():
-            dtype = column.dtype
-            if dtype == pl.String or not (dtype.is_numeric() or dtype == pl.Datetime):
+        for name in (*layout.addresses, *(name for name in layout.columns if name not in layout.addresses)):
+            dtype = (column := self._values[name]).dtype
+            if isinstance(dtype, pl.String):
+                texts[name] = column
+            elif not (dtype.is_numeric() or dtype == pl.Datetime):
                 texts[name] = as_text(column)
-        for name, tidy in zip(texts, tidied(list(texts.values())), strict=True):
+        addresses = len(texts.keys() & layout.addresses)
+        for name, tidy in zip(texts, tidied(list(texts.values()), addresses), strict=True):
             self._values[name], self._flaws[name] = tidy
 
     def field(self, field: str) -> Picked:
         ranks = self._layout.fields[field]
         picked = self._pick(ranks, field)
-        has_others = sum(map(len, ranks)) > 1
-        if field == "device_id" and has_others and picked.values.str.contains(_NO_DEVICE).any():
+        has_others = field == "device_id" and sum(map(len, ranks)) > 1
+        if has_others and picked.values.str.contains(_NO_DEVICE).any():
             real = self._pick(ranks, field, passing_over=_NO_DEVICE)
             picked.values, picked.sources = (
                 _coalesced(real.values, picked.values),
@@ -117,24 +121,25 @@ class Cells:
             whole = np.all([self._values[name].is_not_null().to_numpy() for name in source], axis=0)
             unread.update({row: cause for row, cause in flawed.items() if whole[row]})
         joined = pl.concat_str(
-            map(as_text, parts), separator=" " if self._types.get(field) == pl.Int64 else "+"
+            map(as_text, parts), separator=" " if isinstance(self._types.get(field), pl.Int64) else "+"
         )
         return pl.select(joined).to_series()
 
     def _part(self, name: Column, field: str, unread: Problems) -> pl.Series:
         values, flaws = self._values[name], self._flaws.get(name)
-        if field in self._types and self._types[field] != pl.String:
+        if isinstance(self._types.get(field), pl.Int64 | pl.Float64):
             return values
         if name not in self._flaws:
             [(values, flaws)] = (
                 tidied([as_text(values)]) if values.dtype.is_float() else [(as_text(values), None)]
             )
-        if flaws is not None and field not in _IDS:
+        if flaws is None:
+            return values
+        if field not in _IDS:
             return values.str.head(MAX_TEXT_CHARACTERS)
-        if flaws is not None:
-            values, problems = as_id(values, flaws, field)
-            unread.update(problems)
-        return first_address(values) if field == "ip" else values
+        values, problems = as_id(values, flaws, field)
+        unread.update(problems)
+        return first_address(values) if field == "ip" and (flaws & LISTED).any() else values
 
 
 class _Rivals:

@@ -39,13 +39,11 @@ def read_costs(
             dressed = column.set(plain.is_not_null(), None)
             (costs, doubtful), marks = _undressed(dressed, decimal_mark), marks_of(dressed)
             costs = plain.fill_null(costs)
-    if costs.is_nan().any():
-        column, costs = column.set(costs.is_nan().fill_null(False), None), costs.fill_nan(None)
     sensible = abs(costs.to_numpy()) <= MAX_COST
     if sensible.sum() + column.null_count() == len(column):
         return costs, marks, {}
 
-    rows = (pl.Series(~sensible) & column.is_not_null()).arg_true()
+    rows = (pl.Series(~sensible) & column.is_not_null() & ~costs.is_nan().fill_null(False)).arg_true()
     problems = {}
     for row, value in zip(rows, column.gather(rows).cast(pl.String), strict=True):
         if doubtful is not None and doubtful[row]:

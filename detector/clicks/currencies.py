@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -47,9 +49,11 @@ _SHARED_SIGNS = {
     "¥": ("JPY", "CNY"),
 }
 _IN_A_NAME = re.compile(f"(?i)(?:{'|'.join({*_CODES.values(), 'CHF'})})$")
+_FEW = 8
 _PAIR = "\x1f"
 
 
+@lru_cache(maxsize=64)
 def currency_in_name(name: str) -> str | None:
     """
     >>> [currency_in_name(name) for name in ("cost_usd", "Cost (EUR)", "costUsd", "cost", "cost_per_entry")]
@@ -71,6 +75,7 @@ class Exchange:
     def __init__(self, rates: Mapping[str, float]) -> None:
         self._rates = {_CODES.get(currency, currency): rate for currency, rate in rates.items()}
         self._adopted: str | None = None
+        self._at_par = {""}
 
     def convert(
         self,
@@ -86,6 +91,12 @@ class Exchange:
         """
         if marks is None and stated is None:
             return amounts, {}
+        spellings = [
+            [None] if part is None else part.unique().head(_FEW).to_list() for part in (marks, stated)
+        ]
+        met = {_currency(mark or "", beside or "") for mark, beside in product(*spellings)}
+        if met <= self._at_par and all(len(each) < _FEW for each in spellings):
+            return amounts, {}
         mark, beside = (pl.lit("" if part is None else part).fill_null("") for part in (marks, stated))
         matters = (amounts.fill_null(0) != 0) & pl.Series(counted)
         labels = pl.select(pl.when(matters).then(mark + _PAIR + beside).alias("label")).to_series()
@@ -95,7 +106,9 @@ class Exchange:
         for label in distinct.sort("len", descending=True, maintain_order=True)["label"]:
             currency = _currency(*label.split(_PAIR, 1))
             rates[label] = self._rate(currency) if currency else 1.0
-            if rates[label] is None:
+            if rates[label] == 1:
+                self._at_par.add(currency)
+            elif rates[label] is None:
                 others = f", beside {quoted(self._adopted)}" if self._adopted else ""
                 causes[label] = f"{name} {NO_RATE}: {quoted(currency)}{others}"
         if all(rate == 1 for rate in rates.values()):

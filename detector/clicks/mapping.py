@@ -39,6 +39,8 @@ class Layout:
     """What a record must meet to have a field; under `IS_CLICK`, to be a click at all."""
     columns: list[Column]
     """All that the two above use."""
+    addresses: set[Column]
+    """Those that `ip` is read from."""
 
 
 class FieldMapping:
@@ -100,7 +102,12 @@ class FieldMapping:
         for source, values in self._exclusions.items():
             conditions.setdefault(IS_CLICK, []).append((_ranks(source, columns), _pattern(values), False))
         used = _columns_in(*fields.values(), *(test[0] for tests in conditions.values() for test in tests))
-        return Layout(fields, conditions, [column for column in columns if column in used])
+        return Layout(
+            fields,
+            conditions,
+            [column for column in columns if column in used],
+            _columns_in(fields.get("ip", [])),
+        )
 
     def _usual_ranks(self, field: str, columns: tuple[Column, ...]) -> Ranks:
         named = [(column, normalised(column[0])) for column in columns if len(column) == 1]

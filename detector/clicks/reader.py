@@ -4,7 +4,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from detector.clicks.batch import IS_READABLE
 from detector.clicks.cells import Cells, leaves
 from detector.clicks.costs import NO_COST, read_costs
 from detector.clicks.currencies import Exchange
@@ -16,6 +15,7 @@ from detector.settings.input import InputSettings
 
 _MOST_SOURCES_SHOWN = 8
 _NEVER = NO_VALUE + r"|^(?:false|never|-1)$|^(?:0000-00-00|0001-01-01|1900-01-01|1970-01-01|2099-|9999-)"
+_NO_COST = pl.Series([NO_COST])
 _NO_TIME = pl.Series([None], dtype=pl.Int64)
 _DAY_US = 86_400_000_000
 # No attribution window is this long, so a conversion further from its click is a stand-in for "never".
@@ -93,9 +93,10 @@ class EventReader:
             rejections = {row: cause for row, cause in rejections.items() if not passed_over[row]}
             unread = {row: cause for row, cause in unread.items() if not passed_over[row]}
         rejections |= faults
-        if amount in fields:
-            counted = ~skipped.to_numpy()
+        counted = ~skipped.to_numpy() if IS_CLICK in layout.conditions else np.ones(table.height, np.bool_)
+        if rejections:
             counted[list(rejections)] = False
+        if amount in fields:
             stated = cells.currencies(amount_sources, fields.get("currency"))
             fields[amount], problems = self._amounts(fields[amount], stated, counted)
             unread |= problems
@@ -104,17 +105,13 @@ class EventReader:
             fields[field].alias(field) if field in fields else absent.new_from_index(0, table.height)
             for field, absent in self._absent.items()
         ]
-        result += [
-            _column("rejection", rejections, table.height),
-            skipped,
-            _column("unread", unread, table.height),
-        ]
-        frame = pl.DataFrame(result)
+        causes = _column("unread", unread, table.height)
         # Where no click has ever had a cost, none is missed.
-        if "cost" in self._used and frame["cost"].has_nulls():
-            missing = pl.when(IS_READABLE & pl.col("cost").is_null()).then(pl.lit(NO_COST))
-            return frame.with_columns(pl.col("unread").fill_null(missing))
-        return frame
+        if "cost" in self._used and ((costs := fields.get("cost")) is None or costs.null_count()):
+            costless = counted if costs is None else counted & costs.is_null().to_numpy()
+            costless[list(unread)] = False
+            causes = causes.zip_with(pl.Series(~costless), _NO_COST)
+        return pl.DataFrame([*result, _column("rejection", rejections, table.height), skipped, causes])
 
     def _amounts(
         self, sent: pl.Series, currencies: pl.Series | None, counted: NDArray[np.bool_]

@@ -19,7 +19,7 @@ MAX_ID_BYTES = 1024
 MAX_TEXT_CHARACTERS = 4096
 
 # What `_find_flaws` sees in a value.
-EMPTY, PADDED, LONG, POINT_ZERO, ROUNDED, BOOLEAN = 1, 2, 4, 8, 16, 32
+EMPTY, PADDED, LONG, POINT_ZERO, ROUNDED, BOOLEAN, LISTED = 1, 2, 4, 8, 16, 32, 64
 
 _PADDING = "".join(map(chr, [*range(33), 0x85, 0xA0, *range(0x2000, 0x200C), 0x202F, 0x3000, 0xFEFF]))
 _UUID_BYTES = 16
@@ -66,18 +66,21 @@ def _from_bytes(value: bytes) -> str:
     return value.decode(errors="backslashreplace")
 
 
-def tidied(columns: list[pl.Series]) -> list[tuple[pl.Series, NDArray[np.uint8] | None]]:
-    """Each text column trimmed, with its remaining flaws by row if it has any. One pass serves them all."""
+def tidied(columns: list[pl.Series], addresses: int = 0) -> list[tuple[pl.Series, NDArray[np.uint8] | None]]:
+    """Each text column trimmed, with its remaining flaws by row if it has any. One pass serves them all.
+
+    The first `addresses` columns are also searched for lists of proxies.
+    """
     if not columns:
         return []
-    flaws = _flaws(pl.concat(columns, rechunk=False)).reshape(len(columns), -1)
+    flaws = _flaws(pl.concat(columns, rechunk=False), addresses * len(columns[0])).reshape(len(columns), -1)
     results = []
     for column, found, kinds in zip(
         columns, flaws, np.bitwise_or.reduce(flaws, axis=1).tolist(), strict=True
     ):
         if kinds & PADDED:
             column = column.str.strip_chars(_PADDING)
-            found = _flaws(column)
+            found = _flaws(column, len(column) if len(results) < addresses else 0)
             kinds = int(np.bitwise_or.reduce(found))
         if kinds & EMPTY and np.count_nonzero(found == EMPTY) > column.null_count():
             column = _without(column, found == EMPTY)
@@ -104,9 +107,6 @@ def first_address(column: pl.Series) -> pl.Series:
     >>> first_address(pl.Series(["1.2.3.4, 10.0.0.1", '"::1" 0.2', '"-" 0.2', "a,b"])).to_list()
     ['1.2.3.4', '::1', None, 'a,b']
     """
-    with text_spans(column) as spans:
-        if not _any_listed(*spans):
-            return column
     addresses = column.str.extract(_FIRST_ADDRESS).fill_null(column)
     return addresses.set(column.str.starts_with('"-"').fill_null(False), None)
 
@@ -115,26 +115,20 @@ def _without(column: pl.Series, dropped: NDArray[np.bool_]) -> pl.Series:
     return column.zip_with(pl.Series(~dropped), _NULL)
 
 
-def _flaws(column: pl.Series) -> NDArray[np.uint8]:
+def _flaws(column: pl.Series, address_rows: int) -> NDArray[np.uint8]:
     flaws = np.empty(len(column), np.uint8)
     with text_spans(column) as spans:
-        _find_flaws(*spans, flaws)
+        _find_flaws(*spans, address_rows, flaws)
     return flaws
 
 
 @kernel
-def _any_listed(text: NDArray[np.uint8], starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> bool:
-    """Whether any value holds a comma or a quote."""
-    found = False
-    for row in range(len(lengths)):
-        for at in range(starts[row], starts[row] + lengths[row]):
-            found |= (text[at] == 44) | (text[at] == 34)
-    return found
-
-
-@kernel
 def _find_flaws(
-    text: NDArray[np.uint8], starts: NDArray[np.int64], lengths: NDArray[np.int64], flaws: NDArray[np.uint8]
+    text: NDArray[np.uint8],
+    starts: NDArray[np.int64],
+    lengths: NDArray[np.int64],
+    address_rows: int,
+    flaws: NDArray[np.uint8],
 ) -> None:
     for row in range(len(lengths)):
         start, size = starts[row], lengths[row]
@@ -159,4 +153,7 @@ def _find_flaws(
             flaw |= (
                 BOOLEAN if text[start + 1] == 97 and text[start + 2] == 108 and text[end - 2] == 115 else 0
             )
+        if row < address_rows:
+            for at in range(start, end):
+                flaw |= LISTED if text[at] == 44 or text[at] == 34 else 0  # a comma or a quote
         flaws[row] = flaw

@@ -14,7 +14,6 @@ from detector.files.json_files import read_json_array, read_json_lines
 from detector.files.limits import MOST_COLUMNS
 from detector.files.lines import HEAD_BYTES, TextFile, guess_encoding
 from detector.files.opening import InputFile
-from detector.files.parquet import read_parquet
 from detector.files.records import Records
 from detector.settings.input import InputSettings
 
@@ -46,6 +45,8 @@ def find_format(
     with file.open() as content:
         head = content.read(HEAD_BYTES)
     if settings.format == "parquet" or (head.startswith(b"PAR1\x15") and not settings.format):
+        from detector.files.parquet import read_parquet  # only Parquet should pay for importing DuckDB
+
         return Format("parquet", partial(read_parquet, file, settings.max_record_bytes))
     for magic, what in _NOT_READ.items():
         if head.startswith(magic):

@@ -3,9 +3,10 @@
 import glob
 import math
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise
 
+import duckdb
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -28,13 +29,11 @@ _COLUMN_CHUNKS = """
 
 
 def read_parquet(file: InputFile, limit: int) -> Iterator[Records]:
-    import duckdb  # Polars does not show a file's sizes; and only Parquet should pay for this import
-
     path = file.plain_path().resolve()
     try:
         scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
         total, done, expanded = scan.select(pl.len()).collect().item(), 0, 0
-        with duckdb.connect() as database:
+        with _database().cursor() as database:
             chunks = database.execute(_COLUMN_CHUNKS, [glob.escape(str(path))]).fetchall()
         for table in _tables(scan, _row_groups(file, chunks)):
             sizes = _row_bytes(table)
@@ -48,6 +47,12 @@ def read_parquet(file: InputFile, limit: int) -> Iterator[Records]:
             file.fraction_read = done / max(1, total)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, duckdb.Error, OSError) as error:
         raise UsageError(f"{file.name}: not readable as Parquet: {str(error).splitlines()[0]}") from None
+
+
+@cache
+def _database() -> duckdb.DuckDBPyConnection:
+    """Polars does not show the sizes that a file declares."""
+    return duckdb.connect(config={"threads": 1})
 
 
 def _row_groups(file: InputFile, chunks: list[tuple[int, ...]]) -> list[tuple[int, int]]:
@@ -94,7 +99,7 @@ def _stretches(groups: list[tuple[int, int]]) -> Iterator[int]:
 
 def _row_bytes(table: pl.DataFrame) -> NDArray[np.int64]:
     """A value that the file holds once may stand in every row, so only the rows show their true size."""
-    sizes = (_bytes(pl.nth(index), dtype) for index, dtype in enumerate(table.dtypes))
+    sizes = (_bytes(pl.nth(n), dtype) for n, dtype in enumerate(table.dtypes) if not dtype.is_numeric())
     return (
         table.select(pl.sum_horizontal(pl.repeat(0, pl.len(), dtype=pl.Int64), *sizes)).to_series().to_numpy()
     )

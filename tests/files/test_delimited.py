@@ -98,7 +98,7 @@ def test_encoding_and_delimiter_can_be_given(tmp_path):
     [
         (f"ts,ip,cost\n{NOON},a,1\n{NOON},a,#REF!\n", "part0, line 3: cost is not an amount: '#REF!'"),
         ("ts,ip\n" + "2027-01-02 12:00,a\n" * 20, "Times have no seconds"),
-        ("ts,ip\n20270102,a\n", "before the year 2000"),
+        ("ts,ip\n19270102,a\n", "before the year 2000"),
         (f"ts,ip,channel\n{NOON},a,1\n", "--map publisher_id=channel"),
         (f"ts,ip,site\n{NOON},a,Café\n".encode("cp1252"), "read as Windows-1252"),
         (("ts,ip,site\n" + f"{NOON},a,b\n" * 4000 + f"{NOON},a,Café\n").encode("cp1252"), "Windows-1252"),
