@@ -70,6 +70,16 @@ class Broker:
         return name
 
 
+def set_producer_quota(broker, client_id, bytes_per_second):
+    from kafka import KafkaAdminClient
+    from kafka.protocol.admin import AlterClientQuotasRequest
+
+    with closing(KafkaAdminClient(bootstrap_servers=broker.address)) as admin:
+        entry = ([("client-id", client_id)], [("producer_byte_rate", float(bytes_per_second), False)])
+        request = AlterClientQuotasRequest(entries=[entry], validate_only=False)
+        assert admin._manager.run(admin._manager.send, request).entries[0].error_code == 0
+
+
 class LocalBroker(Broker):
     """Run by `scripts/kafka`. Data and address outlive `stop` and `kill`."""
 

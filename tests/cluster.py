@@ -56,17 +56,19 @@ class Cluster(Broker):
         """Wait until every replica is in sync, and every node has its own role again."""
 
         def restored():
-            with suppress(errors.KafkaError):
+            time.sleep(0.5)
+            # A client goes on using the brokers that it first found, so each try has its own.
+            with (
+                suppress(errors.KafkaError),
+                closing(KafkaAdminClient(bootstrap_servers=self.address)) as admin,
+            ):
                 partitions = [each for topic in admin.describe_topics() for each in topic["partitions"]]
                 if all(len(each["isr_nodes"]) == len(NODES) for each in partitions):
-                    if all(each["leader_id"] == each["replica_nodes"][0] for each in partitions):
-                        return True
                     admin.elect_leaders(0)
-            time.sleep(0.5)
+                    return all(each["leader_id"] == each["replica_nodes"][0] for each in partitions)
             return False
 
-        with closing(KafkaAdminClient(bootstrap_servers=self.address)) as admin:
-            until(restored, PATIENCE_SECONDS)
+        until(restored, PATIENCE_SECONDS)
 
     @contextmanager
     def without(self, role, fault):
@@ -137,8 +139,11 @@ def _judged(worker, metric="detector_clicks_total"):
     return sum(float(line.split()[-1]) for line in lines if line.startswith(metric))
 
 
-def trial(cluster, folder, clicks, role, fault):
-    """Lose a broker while clicks flow, until the worker and its peer both commit again. Audits the output."""
+def trial(cluster, folder, clicks, role, fault, wait_for_peer=True):
+    """Lose a broker while clicks flow, until the worker and its peer both commit again. Audits the output.
+
+    Without `wait_for_peer`, the broker returns once the worker has stopped, cutting the peer's stall short.
+    """
     cluster.restore_roles()
     run = Pipeline(cluster, folder, settings={"state.memory_mb": 8})
     for name in (run.output_topic, f"{run.output_topic}.dead"):
@@ -162,28 +167,27 @@ def trial(cluster, folder, clicks, role, fault):
             if judged < (judged := _judged(worker)):
                 commit_times.append(time.monotonic())
 
-    def both_commit_steadily(since):
-        def steady(times):
-            return sum(moment > since + SETTLED_SECONDS for moment in times) >= 10
-
-        until(lambda: steady(commit_times) and steady(peer.commit_times), PATIENCE_SECONDS)
+    def wait_for_commits(since, *series):
+        for times in series:
+            until(lambda times=times: sum(moment > since for moment in times) >= 10, PATIENCE_SECONDS)
 
     with closing(run), ThreadPoolExecutor() as pool, ExitStack() as stack:
         stack.callback(stop.set)
         worker = run.spawn()
         until(lambda: worker.is_in("active"), PATIENCE_SECONDS)
-        tasks = [pool.submit(send_and_watch), pool.submit(peer.run, stop)]
-        both_commit_steadily(time.monotonic() - SETTLED_SECONDS)
+        sending, peer_running = pool.submit(send_and_watch), pool.submit(peer.run, stop)
+        wait_for_commits(0, commit_times, peer.commit_times)
         firsts = len(commit_times) - 1, len(peer.commit_times) - 1
         with cluster.without(role, fault):
-            both_commit_steadily(time.monotonic())
+            awaited = [commit_times, peer.commit_times] if wait_for_peer else [commit_times]
+            wait_for_commits(time.monotonic() + SETTLED_SECONDS, *awaited)
             stop.set()
-            for task in tasks:
-                task.result()
+            sending.result()
             assert source.flush(PATIENCE_SECONDS) == 0
             run.settle()
             recoveries = round(_judged(worker, "detector_recoveries_total")) - 1
             worker.stop()
+        peer_running.result()
         cluster.restore_roles()
     assert "Traceback" not in worker.log
     output = run.output()

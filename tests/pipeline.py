@@ -23,6 +23,7 @@ from detector.api import new_engine
 from detector.kafka.topics import Topics
 from detector.kafka.writer import Writer
 from detector.messages.flags import FlagWriter
+from detector.service.publishing import Publisher
 from detector.service.worker import Worker
 from detector.settings import load_settings
 from detector.simulation import as_batch, json_values, simulate
@@ -274,6 +275,17 @@ class Pipeline:
         verdicts = new_engine(self.settings()).process(batch.frame)
         flags = FlagWriter(self.settings()).describe(batch.frame, verdicts)
         return Counter((flag.click_id, flag.timestamp, flag.verdict, flag.score) for flag in flags)
+
+
+def crash_after(run, clicks, monkeypatch, changes):
+    """Commit these clicks, and end without the last commit, so that their totals are never published."""
+    commit = Publisher.commit
+    with monkeypatch.context() as patch:
+        patch.setattr(Publisher, "commit", lambda self, member, last: not last and commit(self, member, last))
+        with run.running({"service.totals_seconds": 3600, **changes}):
+            for part in (clicks[:100], clicks[100:]):
+                run.send(part)
+                run.settle()
 
 
 def metric(worker, name, **labels):

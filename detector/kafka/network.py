@@ -167,8 +167,8 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
     def _note_failure(self, node_id: Any, address: Address, error: BaseException) -> None:
         self._answering[address] = False
         # The last attempt is cut short by the deadline, and says less than those before it.
-        cut_short = isinstance(error, _TIMEOUTS) or not error.args
-        if self.last_failure is None or not cut_short:
+        cut_short = self.last_failure is not None and isinstance(error, _TIMEOUTS)
+        if error.args and not cut_short:  # without any, it was closed from this side
             self.last_failure = error
         if isinstance(error, _BAD_LOGINS):
             self._bad_logins[node_id] = error

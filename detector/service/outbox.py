@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from kafka import errors
 from kafka.codec import gzip_encode
 
+from detector.errors import UsageError
 from detector.kafka.decoding import SCHEMA_ID_HEADER
 from detector.kafka.packing import BATCH_OVERHEAD, RECORD_OVERHEAD, encode_headers
 from detector.kafka.sending import BatchProducer
@@ -110,6 +111,11 @@ class Outbox:
         except errors.KafkaError:
             throttled = self._producer.throttled_seconds > throttled_before
             self._pace.failed(self._sent_bytes, time.monotonic() - began, throttled)
+            raise
+        except UsageError:
+            # The worker is about to exit. Left open, its transaction would hold up the topic's readers.
+            with suppress(errors.KafkaError):
+                self._producer.abort()
             raise
         finally:
             self._report_throttling()

@@ -1,6 +1,10 @@
 """Our batch reads and writes against kafka-python's own, record by record, without a broker."""
 
+import os
 import struct
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,10 +18,11 @@ from kafka.record.legacy_records import LegacyRecordBatchBuilder
 from kafka.record.memory_records import MemoryRecords
 
 from detector.kafka import fetching
-from detector.kafka.decompression import Decompressor
+from detector.kafka.decompression import PIECE_BYTES, Decompressor
 from detector.kafka.packing import BATCH_OVERHEAD, encode_headers, pack
 from detector.kafka.records import joined, unpack
 
+ROOT = Path(__file__).parents[2]
 PLACE = TopicPartition("clicks", 3)
 texts = st.none() | st.binary(max_size=200)
 headers = st.dictionaries(st.text(max_size=5), st.text(max_size=5), max_size=3)
@@ -133,3 +138,43 @@ def test_packs_as_the_stock_producer_does(sent, partitions, batch_bytes):
         assert (body.first_time_ms, body.max_time_ms) == (expected[0][3], max(each[3] for each in expected))
         assert body.count == 1 or len(body.data) + BATCH_OVERHEAD <= batch_bytes
     assert not any(waiting)
+
+
+@pytest.mark.cluster
+def test_damaged_batches_read_as_in_the_stock_parser_and_stay_in_bounds(tmp_path):
+    checked = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
+    command = [sys.executable, "-m", "tests.kafka.fuzz_batches", "0", "10000"]
+    done = subprocess.run(command, env=os.environ | checked, capture_output=True, text=True, cwd=ROOT)
+    assert done.returncode == 0, done.stderr
+    counts = {line.partition(" ")[2]: int(line.split()[0]) for line in done.stdout.splitlines()}
+    assert counts["both read"] > 3000 and counts["both refuse"] > 3000
+
+
+@pytest.mark.parametrize("codec", [1, 2, 3, 4])
+def test_a_large_batch_is_read_in_pieces_from_any_offset(codec):
+    data, end = batch_of(0, [(0, (None, b"%9000d" % number, {}, 1)) for number in range(1000)], codec)
+    for offset in (0, 700):
+        assert ours(data, offset) == stock(data, offset)
+    part = fetched(data)
+    (run,) = part.take(1)
+    assert len(run.bodies[0]) < 1.2 * PIECE_BYTES
+    assert part.next_fetch_offset == len(unpack(run.heads, run.bodies)) < end
+
+
+@pytest.mark.parametrize("codec", [1, 2, 3, 4])
+def test_a_record_over_the_limit_gets_a_stand_in_and_its_neighbours_are_read(codec):
+    values = [b"before", bytes(3 * PIECE_BYTES), b"between", bytes(3 * PIECE_BYTES // 2), b"after"]
+    data = batch_of(5, [(0, (b"key", value, {}, 7 + row)) for row, value in enumerate(values)], codec)[0]
+    runs = fetched(data, largest_record=2 * PIECE_BYTES).take()
+    records = joined([unpack(run.heads, run.bodies) for run in runs])
+    assert records.values() == [b"before", None, *values[2:]]
+    assert (records.offsets.tolist(), records.times_ms.tolist()) == ([5, 6, 7, 8, 9], [7, 8, 9, 10, 11])
+    # The key, the value's length and four other fields add 12 bytes.
+    assert records.unread_sizes() == [None, 3 * PIECE_BYTES + 12, None, None, None]
+
+
+def test_an_old_batch_over_the_limit_gets_a_stand_in():
+    builder = LegacyRecordBatchBuilder(1, 1, 2**20)
+    builder.append(0, 1000, None, bytes(50_000))
+    (run,) = fetched(bytes(builder.build()), largest_record=10_000).take()
+    assert unpack(run.heads, run.bodies).unread_sizes() == [50_034]

@@ -4,6 +4,7 @@ import base64
 import os
 import subprocess
 import sys
+import time
 from types import SimpleNamespace
 
 import msgspec
@@ -17,9 +18,11 @@ from confluent_kafka.admin import (
 
 from detector.errors import DetectorError
 from detector.kafka.reader import read_to_end
+from detector.kafka.topics import Topics
 from detector.kafka.writer import Writer
 from detector.settings.service import KafkaSettings
 from tests.broker import free_port, local_broker, require
+from tests.kafka.token_endpoint import token, token_endpoint
 
 PASSWORD = "right pä$$,word=71"
 WRONG = "wrong-password-52"
@@ -30,6 +33,7 @@ LISTENERS = {
     "SASL": "SASL_PLAINTEXT",
     "SASLTLS": "SASL_SSL",
     "BOTH": "SASL_SSL",
+    "OAUTH": "SASL_SSL",
 }
 LOGIN_MODULES = "org.apache.kafka.common.security"
 
@@ -65,6 +69,13 @@ def secured(tmp_path_factory):
         "listener.name.both.ssl.client.auth": "required",
         "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
         "listener.name.both.sasl.enabled.mechanisms": "SCRAM-SHA-512",
+        # Tokens are unsigned, but their scope and expiry are checked, and a session ends with its token.
+        "listener.name.oauth.sasl.enabled.mechanisms": "OAUTHBEARER",
+        "listener.name.oauth.oauthbearer.connections.max.reauth.ms": 3_600_000,
+        "listener.name.oauth.oauthbearer.sasl.jaas.config": (
+            f"{LOGIN_MODULES}.oauthbearer.OAuthBearerLoginModule required "
+            'unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="kafka";'
+        ),
     }
     # A properties file is Latin-1.
     escaped = PASSWORD.replace("ä", r"\u00e4")
@@ -195,3 +206,56 @@ def test_the_service_stops_on_a_wrong_password(reach):
     assert done.returncode == 1
     assert "the broker refused" in done.stderr.splitlines()[-1]
     assert_no_secret(done.stdout + done.stderr)
+
+
+@pytest.fixture
+def oauth(reach):
+    with token_endpoint("ana", PASSWORD) as endpoint:
+        values = {**TRUST, **login("OAUTHBEARER"), "sasl_oauth_token_url": endpoint.url}
+        endpoint.settings = reach("OAUTH", **values, sasl_oauth_scope="kafka")
+        yield endpoint
+
+
+def test_the_service_commits_flags_with_one_token_from_an_endpoint(secured, oauth):
+    topics = {"input_topic": secured.broker.name(), "output_topic": secured.broker.name()}
+    plain = KafkaSettings(bootstrap_servers=secured.broker.address)
+    with Writer(plain, topics["input_topic"], partitions=1) as writer:
+        writer.write([b'{"timestamp": 1800000000, "ip": "203.0.113.7", "click_id": "twice"}'] * 2)
+    done = run_service(oauth.settings | topics)
+    assert done.returncode == 0 and "1 flags" in done.stderr, done.stderr
+    (given,) = oauth.tokens
+    assert given not in done.stderr
+    assert_no_secret(done.stderr)
+
+
+@pytest.mark.cluster
+def test_tokens_are_renewed_on_a_connection_that_outlives_them(secured, oauth):
+    oauth.lifetime = 3
+    with Topics(KafkaSettings(**oauth.settings)) as topics:
+        for _ in range(16):
+            assert topics.find("nothing") is None
+            time.sleep(0.5)
+    assert 3 <= len(oauth.tokens) <= 5
+
+
+def test_a_token_may_come_from_a_file(secured, reach, tmp_path):
+    (file := tmp_path / "token").write_text(token("kafka", 600) + "\r\n", encoding="utf-8-sig")
+    values = {"sasl_mechanism": "OAUTHBEARER", "sasl_oauth_extensions": {"logicalCluster": "a"}}
+    with Topics(KafkaSettings(**reach("OAUTH", **TRUST, **values, sasl_oauth_token_file=file))) as topics:
+        assert topics.find("nothing") is None
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        (lambda _: {"sasl_password": WRONG}, r"token_url: it gave no token \(HTTP 401\)"),
+        (lambda _: {"sasl_oauth_scope": "other"}, "broker refused.*insufficient_scope.*token's scope"),
+        (lambda url: {"sasl_oauth_token_url": f"{url}/page"}, "token_url: its answer holds no access_token"),
+        (lambda _: {"sasl_oauth_token_url": f"http://127.0.0.1:{free_port()}"}, "token_url: cannot reach it"),
+    ],
+)
+def test_a_failed_token_login_names_who_refused(oauth, changes, cause):
+    with pytest.raises(DetectorError, match=cause) as raised:
+        Topics(KafkaSettings(**oauth.settings | changes(oauth.url)))
+    assert_no_secret(str(raised.value))
+    assert not any(given in str(raised.value) for given in oauth.tokens)

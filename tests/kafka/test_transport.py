@@ -1,14 +1,15 @@
 """Our reader and writer against the stock consumer and librdkafka, on a real broker."""
 
 import random
+import socket
 from contextlib import closing
 
 import pytest
 from confluent_kafka import Producer
-from kafka import KafkaConsumer, TopicPartition, errors
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
 
 from detector.errors import DetectorError, UsageError
-from detector.kafka.clients import connect
+from detector.kafka.clients import connect, disconnect, network_of
 from detector.kafka.reader import Reader, read_to_end, sample
 from detector.kafka.records import joined
 from detector.kafka.topics import Topics
@@ -129,3 +130,20 @@ def test_other_options_reach_the_clients_that_know_them(broker):
         connect(KafkaConsumer, KafkaSettings(bootstrap_servers=broker.address, options=options))
     ) as consumer:
         assert (consumer.config["client_rack"], consumer.config["fetch_min_bytes"]) == ("a", 7)
+
+
+@pytest.mark.parametrize("kind", [KafkaAdminClient, KafkaConsumer, KafkaProducer])
+def test_hung_and_dead_bootstrap_servers_do_not_fail_the_start(broker, monkeypatch, kind):
+    monkeypatch.setattr("random.sample", lambda servers, _: servers)
+    with socket.create_server(("127.0.0.1", 0)) as hung:
+        servers = f"127.0.0.1:{hung.getsockname()[1]},127.0.0.1:{free_port()},{broker.address}"
+        client = connect(kind, KafkaSettings(bootstrap_servers=servers))
+        assert len(network_of(client).cluster.brokers()) == 1
+        disconnect(client)
+
+
+def test_with_only_hung_servers_the_start_fails_with_one_line():
+    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
+        servers = ",".join(f"127.0.0.1:{each.getsockname()[1]}" for each in (one, other))
+        with pytest.raises(DetectorError, match=r"cannot reach a Kafka broker \(.*(?i:timed out)"):
+            connect(KafkaAdminClient, KafkaSettings(bootstrap_servers=servers, connect_seconds=0.4))

@@ -6,9 +6,8 @@ from kafka import OffsetAndMetadata, TopicPartition, errors
 
 from detector.kafka.sending import BatchProducer
 from detector.kafka.topics import Topics
-from detector.service.publishing import Publisher
 from detector.service.snapshot_file import read_snapshot, write_snapshot
-from tests.pipeline import CRAWLER, metric, traffic, until
+from tests.pipeline import CRAWLER, crash_after, metric, traffic, until
 
 
 def damage(folder):
@@ -68,17 +67,6 @@ def test_a_rebuild_goes_back_to_the_horizon_in_event_time(pipeline, caplog):
     times = clicks["timestamp"][:14_000]
     assert replayed == pytest.approx((times > times[-1] - 2 * 3600e6).sum(), abs=30)
     run.output().audit(clicks)
-
-
-def crash_after(run, clicks, monkeypatch, changes):
-    """Commit these clicks, and end without the last commit, so that their totals are never published."""
-    commit = Publisher.commit
-    with monkeypatch.context() as patch:
-        patch.setattr(Publisher, "commit", lambda self, member, last: not last and commit(self, member, last))
-        with run.running({"service.totals_seconds": 3600, **changes}):
-            for part in (clicks[:100], clicks[100:]):
-                run.send(part)
-                run.settle()
 
 
 @pytest.mark.parametrize("stamps", ["CreateTime", "LogAppendTime"])
