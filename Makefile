@@ -14,7 +14,7 @@ test: .venv/installed-test
 	$(BIN)/python -m pytest -m "not cluster"
 
 # The tests that `make test` leaves out.
-test-all: .venv/installed-test
+test-all: .venv/installed-kerberos
 	$(BIN)/python -m pytest -m cluster
 
 lint: .venv/installed-test
@@ -36,4 +36,9 @@ bench-tools: .venv/installed
 
 .venv/installed-test: .venv/installed
 	$(INSTALL) '.[test]'
+	touch $@
+
+# It is built from source, against Kerberos's headers (Debian: libkrb5-dev).
+.venv/installed-kerberos: .venv/installed-test
+	$(INSTALL) '.[kerberos]'
 	touch $@

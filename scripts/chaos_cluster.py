@@ -14,6 +14,7 @@ from tests.cluster import FAULTS, ROLES, three_brokers, trial
 from tests.pipeline import traffic
 
 ALLOWED_RATIO = 2
+PEER_SECONDS = 75  # past librdkafka's socket timeout of 60 s
 
 
 def main() -> None:
@@ -25,9 +26,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, three_brokers(Path(folder)) as cluster:
         for fault in options.faults:
             for role in options.roles:
-                cost = trial(cluster, Path(folder), clicks, role, fault)
+                cost = trial(cluster, Path(folder), clicks, role, fault, PEER_SECONDS)
                 worst = max(worst, cost.worker_stall / cost.peer_stall)
-                stalls = f"{cost.worker_stall:.1f} s | {cost.peer_stall:.1f} s"
+                over = "" if cost.peer_recovered else "over "
+                stalls = f"{cost.worker_stall:.1f} s | {over}{cost.peer_stall:.1f} s"
                 print(f"| {role} | {fault} | {stalls} | {cost.recoveries} |", flush=True)
     if worst > ALLOWED_RATIO:
         sys.exit(f"The worker stalled {worst:.1f} times as long as librdkafka")

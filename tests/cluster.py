@@ -130,6 +130,8 @@ class Trial:
     worker_stall: float
     """The longest time, in seconds, without a commit of clicks."""
     peer_stall: float
+    peer_recovered: bool
+    """Whether it committed again while the broker was still lost."""
     recoveries: int
     """Times that the worker dropped its state."""
 
@@ -139,10 +141,10 @@ def _judged(worker, metric="detector_clicks_total"):
     return sum(float(line.split()[-1]) for line in lines if line.startswith(metric))
 
 
-def trial(cluster, folder, clicks, role, fault, wait_for_peer=True):
+def trial(cluster, folder, clicks, role, fault, peer_seconds):
     """Lose a broker while clicks flow, until the worker and its peer both commit again. Audits the output.
 
-    Without `wait_for_peer`, the broker returns once the worker has stopped, cutting the peer's stall short.
+    The peer is given `peer_seconds` longer than the worker. Then the broker returns, which ends its stall.
     """
     cluster.restore_roles()
     run = Pipeline(cluster, folder, settings={"state.memory_mb": 8})
@@ -179,14 +181,17 @@ def trial(cluster, folder, clicks, role, fault, wait_for_peer=True):
         wait_for_commits(0, commit_times, peer.commit_times)
         firsts = len(commit_times) - 1, len(peer.commit_times) - 1
         with cluster.without(role, fault):
-            awaited = [commit_times, peer.commit_times] if wait_for_peer else [commit_times]
-            wait_for_commits(time.monotonic() + SETTLED_SECONDS, *awaited)
+            lost = time.monotonic() + SETTLED_SECONDS
+            wait_for_commits(lost, commit_times)
+            deadline = time.monotonic() + peer_seconds
+            until(lambda: peer.commit_times[-1] > lost or time.monotonic() > deadline, PATIENCE_SECONDS)
             stop.set()
             sending.result()
             assert source.flush(PATIENCE_SECONDS) == 0
             run.settle()
             recoveries = round(_judged(worker, "detector_recoveries_total")) - 1
             worker.stop()
+            peer_recovered = peer.commit_times[-1] > lost
         peer_running.result()
         cluster.restore_roles()
     assert "Traceback" not in worker.log
@@ -197,4 +202,4 @@ def trial(cluster, folder, clicks, role, fault, wait_for_peer=True):
         max(later - earlier for earlier, later in pairwise(times[first:]))
         for times, first in zip((commit_times, peer.commit_times), firsts, strict=True)
     )
-    return Trial(*stalls, recoveries)
+    return Trial(*stalls, peer_recovered, recoveries)

@@ -196,3 +196,99 @@ tests:
             exp_annotations:
               summary: live refused an edit of its allow and deny lists, and keeps the old ones.
               runbook: docs/monitoring.md#detectorlistsrefused
+
+  - name: a worker that recovers every third minute resets no alert
+    interval: 1m
+    input_series:
+      - {series: 'detector_active{consumer_group="looping"}', values: 1 0 0 1 0 0 1 0 0 1 0 0 1 0 0 1 0 0 1 0 0 1 0 0 1 0 0 1 0 0}
+      - series: 'detector_lag_records{consumer_group="looping", partition="0"}'
+        values: 5000 stale _ 5000 stale _ 5000 stale _ 5000 stale _ 5000 stale _ 5000 stale _ 5000 stale _ 5000 stale _ 5000 stale _ 5000 stale _
+      - series: 'detector_model_age_seconds{consumer_group="looping"}'
+        values: 7200 stale _ 7200 stale _ 7200 stale _ 7200 stale _ 7200 stale _ 7200 stale _ 7200 stale _ 7200 stale _ 7200 stale _ 7200 stale _
+      - {series: 'detector_retrain_interval_seconds{consumer_group="looping"}', values: 900x29}
+      - {series: 'detector_refused_models_total{consumer_group="looping"}', values: 0 1x28}
+      - {series: 'detector_clicks_total{consumer_group="looping", verdict="valid"}', values: 0x29}
+      - {series: 'detector_recoveries_total{consumer_group="looping"}', values: 1+0.33x29}
+      - {series: 'detector_recoveries_total{consumer_group="updated"}', values: 1x10 2 3x17}
+    alert_rule_test:
+      - alertname: DetectorLagging
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {consumer_group: looping, severity: warning}
+            exp_annotations:
+              summary: "looping is 5k records behind: more than two minutes' work."
+              runbook: docs/monitoring.md#detectorlagging
+      - alertname: DetectorModelStale
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {consumer_group: looping, severity: warning}
+            exp_annotations:
+              summary: "looping has accepted no new model for 2h 0m 0s of event time."
+              runbook: docs/monitoring.md#detectormodelstale
+      - alertname: DetectorNoInput
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {consumer_group: looping, severity: critical}
+            exp_annotations:
+              summary: "looping is running, but has judged no click for 15 minutes."
+              runbook: docs/monitoring.md#detectornoinput
+      - alertname: DetectorNoActiveWorker
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {consumer_group: looping, severity: critical}
+            exp_annotations:
+              summary: "No worker of looping is judging clicks."
+              runbook: docs/monitoring.md#detectornoactiveworker
+      - alertname: DetectorRecoveringRepeatedly
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {consumer_group: looping, severity: warning}
+            exp_annotations:
+              summary: "looping keeps dropping its state and recovering."
+              runbook: docs/monitoring.md#detectorrecoveringrepeatedly
+
+  - name: a quota that holds the output back most of the time
+    interval: 1m
+    input_series:
+      - {series: 'detector_throttled_seconds_total{consumer_group="held"}', values: 0+45x25}
+      - {series: 'detector_throttled_seconds_total{consumer_group="brushed"}', values: 0+3x25}
+    alert_rule_test:
+      - alertname: DetectorThrottled
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {consumer_group: held, severity: warning}
+            exp_annotations:
+              summary: "A quota holds back held 75% of the time."
+              runbook: docs/monitoring.md#detectorthrottled
+
+  - name: many misdated clicks
+    interval: 1m
+    input_series:
+      - {series: 'detector_misdated_clicks_total{consumer_group="fast"}', values: 0+100x30}
+      - {series: 'detector_clicks_total{consumer_group="fast", verdict="valid"}', values: 0+1000x30}
+      - {series: 'detector_misdated_clicks_total{consumer_group="stray"}', values: 0+1x30}
+      - {series: 'detector_clicks_total{consumer_group="stray", verdict="valid"}', values: 0+1000x30}
+    alert_rule_test:
+      - alertname: DetectorWrongClock
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {consumer_group: fast, severity: warning}
+            exp_annotations:
+              summary: "10% of the clicks of fast come from a wrong clock."
+              runbook: docs/monitoring.md#detectorwrongclock
+
+  - name: a short horizon matters only where ids are forgotten early
+    interval: 1m
+    input_series:
+      - {series: 'detector_repeat_horizon_seconds{consumer_group="full"}', values: 600x30}
+      - {series: 'detector_forgotten_click_ids_total{consumer_group="full"}', values: 0+1000x30}
+      - {series: 'detector_repeat_horizon_seconds{consumer_group="by-choice"}', values: 600x30}
+      - {series: 'detector_forgotten_click_ids_total{consumer_group="by-choice"}', values: 0x30}
+    alert_rule_test:
+      - alertname: DetectorShortRepeatHorizon
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {consumer_group: full, severity: warning}
+            exp_annotations:
+              summary: "full remembers click ids for only 10m 0s."
+              runbook: docs/monitoring.md#detectorshortrepeathorizon

@@ -32,9 +32,10 @@ groups:
           runbook: docs/monitoring.md#detectorflagratespike
 
       # In time, not records, so that one rule suits any rate of clicks.
+      # Here and below, gauges are held for 5 minutes: each recovery drops them, which would reset `for`.
       - alert: DetectorLagging
         expr: |
-          sum by (consumer_group) (max by (consumer_group, partition) (detector_lag_records))
+          sum by (consumer_group) (max by (consumer_group, partition) (last_over_time(detector_lag_records[5m])))
           > 120 * consumer_group:detector_records:rate5m + 100
         for: 10m
         labels:
@@ -43,10 +44,55 @@ groups:
           summary: "{{ $labels.consumer_group }} is {{ $value | humanize }} records behind: more than two minutes' work."
           runbook: docs/monitoring.md#detectorlagging
 
+      # A rolling update costs each worker up to three.
+      - alert: DetectorRecoveringRepeatedly
+        expr: max by (consumer_group) (increase(detector_recoveries_total[30m])) > 3.5
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.consumer_group }} keeps dropping its state and recovering."
+          runbook: docs/monitoring.md#detectorrecoveringrepeatedly
+
+      - alert: DetectorThrottled
+        expr: max by (consumer_group) (rate(detector_throttled_seconds_total[5m])) > 0.5
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A quota holds back {{ $labels.consumer_group }} {{ $value | humanizePercentage }} of the time."
+          runbook: docs/monitoring.md#detectorthrottled
+
+      - alert: DetectorWrongClock
+        expr: |
+          sum by (consumer_group) (rate(detector_misdated_clicks_total[15m]))
+          / sum by (consumer_group) (rate(detector_clicks_total[15m]))
+          > 0.01
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the clicks of {{ $labels.consumer_group }} come from a wrong clock."
+          runbook: docs/monitoring.md#detectorwrongclock
+
+      - alert: DetectorShortRepeatHorizon
+        expr: |
+          min by (consumer_group) (
+            last_over_time(detector_repeat_horizon_seconds[5m]) < 3600
+            and increase(detector_forgotten_click_ids_total[15m]) > 0
+          )
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.consumer_group }} remembers click ids for only {{ $value | humanizeDuration }}."
+          runbook: docs/monitoring.md#detectorshortrepeathorizon
+
       # A quiet stream rightly keeps its model until enough new clicks have come.
       - alert: DetectorModelStale
         expr: |
-          max by (consumer_group) (detector_model_age_seconds > 4 * detector_retrain_interval_seconds)
+          max by (consumer_group) (
+            last_over_time(detector_model_age_seconds[5m]) > 4 * detector_retrain_interval_seconds
+          )
           and on (consumer_group) (
             consumer_group:detector_judged_clicks:rate5m > 3 or increase(detector_refused_models_total[6h]) > 0
           )
@@ -72,7 +118,7 @@ groups:
       - alert: DetectorNoInput
         expr: |
           consumer_group:detector_judged_clicks:rate5m == 0
-          and on (consumer_group) detector_active == 1
+          and on (consumer_group) max_over_time(detector_active[5m]) == 1
         for: 10m
         labels:
           severity: critical
@@ -81,11 +127,16 @@ groups:
           runbook: docs/monitoring.md#detectornoinput
 
       # The first arm remembers a group whose workers have all vanished while another group runs on.
+      # The second is for one that is active only for moments between recoveries.
       - alert: DetectorNoActiveWorker
         expr: |
           (
             group by (consumer_group) (last_over_time(detector_active[6h]))
             unless on (consumer_group) detector_active == 1
+          )
+          or (
+            sum by (consumer_group) (avg_over_time(detector_active[10m])) < 0.5
+            and max by (consumer_group) (increase(detector_recoveries_total[10m])) > 1.5
           )
           or absent_over_time(detector_active[6h])
         for: 5m

@@ -17,7 +17,6 @@ from detector.kafka.failures import (
     login_mend,
     refusal,
 )
-from detector.kafka.failures import explained as explained
 from detector.kafka.internals import check_library
 from detector.kafka.login import sasl_options, secret
 from detector.kafka.network import Network, ProducerNetwork

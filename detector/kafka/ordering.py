@@ -10,7 +10,7 @@ partition and offset. It needs no memory, so the order is the same however fetch
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.compiled import kernel
+from detector.compiled import borrowing, kernel
 
 LOOKAHEAD = 512
 """How many of a record's successors have a say in whether its time is wild."""
@@ -22,12 +22,32 @@ _DONE = 2**63 - 1
 _NEAR = 15
 _FAR_STEP = LOOKAHEAD // 4
 _TOLERANCE_US = 1_000_000
+_FAST_US = 300_000_000
+_FIRST_LOOK_STEP, _SECOND_LOOK_STEP = LOOKAHEAD // 8, LOOKAHEAD // 128
+
+
+@borrowing
+def _share_long_before(times: NDArray[np.int64], row: int, end: int, step: int) -> float:
+    timed = earlier = 0
+    for later in range(row + step, end, step):
+        timed += times[later] != NO_TIME
+        earlier += (times[later] != NO_TIME) & (times[later] < times[row] - _FAST_US)
+    return earlier / max(1, timed)
+
+
+@borrowing
+def _from_a_fast_clock(times: NDArray[np.int64], row: int, end: int) -> bool:
+    """Whether a third of its successors are minutes earlier. Some of the rest may share its server."""
+    return (
+        _share_long_before(times, row, end, _FIRST_LOOK_STEP) > 0
+        and _share_long_before(times, row, end, _SECOND_LOOK_STEP) > 1 / 3
+    )
 
 
 @kernel
 def _clamped(times: NDArray[np.int64], row: int, end: int) -> int:
     """`NO_TIME` if most of the next few clicks are earlier, or, for a burst of wild ones, all far samples."""
-    if times[row] == NO_TIME:
+    if times[row] == NO_TIME or _from_a_fast_clock(times, row, min(row + 1 + LOOKAHEAD, end)):
         return NO_TIME
     floor = times[row] - _TOLERANCE_US
     near = near_earlier = far = far_earlier = 0

@@ -78,7 +78,7 @@ class Recovery:
         try:
             if isinstance(snapshot, Unusable):
                 raise snapshot
-            self._restore(snapshot, snapshots.fingerprint(engine), engine)
+            self._restore(snapshot, snapshots, engine)
         except Unusable as why:
             engine = blank_engine() if why.__cause__ else engine
             self._rebuild(why, first_start=not committed and not isinstance(snapshot, Snapshot))
@@ -156,9 +156,9 @@ class Recovery:
             )
         return min(max(commit.offset, start), end)
 
-    def _restore(self, snapshot: Snapshot, fingerprint: str, engine: Engine) -> None:
+    def _restore(self, snapshot: Snapshot, snapshots: Snapshots, engine: Engine) -> None:
         plan, origin = self.plan, snapshot.origin
-        if origin.fingerprint != fingerprint:
+        if not snapshots.fits(engine, origin.fingerprint):
             raise Unusable("was made with other settings or by another release")
         if origin.topic_id != self._topic.id or plan.recreated:
             raise Unusable("is of an earlier topic of the same name")

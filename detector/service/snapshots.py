@@ -87,6 +87,11 @@ class Snapshots:
         )
         return f"{engine.fingerprint}-{_digest(reading)}"
 
+    def fits(self, engine: Engine, fingerprint: str) -> bool:
+        """Whether the engine can carry on from such a snapshot, which may be an earlier release's."""
+        made_by, _, reading = fingerprint.partition("-")
+        return engine.fits(made_by) and reading == self.fingerprint(engine).partition("-")[2]
+
     def capture_if_due(self, engine: Engine, offsets: Offsets) -> Snapshot | None:
         """Call on the engine's thread, and `save` the result once `offsets` are committed."""
         just_recovered, self._just_recovered = self._just_recovered, False

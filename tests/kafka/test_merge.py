@@ -104,6 +104,18 @@ def test_wild_times_hold_no_partition_back(first, count):
     assert merged(streams, 0) == by_running_maximum(streams, lambda time: time == YEAR_2099)
 
 
+@pytest.mark.parametrize("share", [0.1, 0.3])
+def test_runs_from_a_fast_clock_make_no_other_click_late(share):
+    chance, streams = random.Random(0), [[], [], []]
+    for times in streams:
+        while len(times) < 4000:
+            # The last runs have too few successors to be told from a real gap.
+            ahead = 3 * 3600 * (chance.random() < share and len(times) < 3400)
+            times += [10**15 + (len(times) + at + ahead) * SECOND for at in range(chance.randint(20, 50))]
+    right = [at for each, at in merged(streams, 0) if streams[each][at] == 10**15 + at * SECOND]
+    assert right == sorted(right)
+
+
 def test_a_real_gap_of_days_is_not_wild():
     streams = [
         [10**15 + (2 * at + each + 10**6 * (at > 5 + 900 * each)) * SECOND for at in range(1000)]
