@@ -74,7 +74,7 @@ def tidied(columns: list[pl.Series], addresses: int = 0) -> list[tuple[pl.Series
     if not columns:
         return []
     flaws = _flaws(pl.concat(columns, rechunk=False), addresses * len(columns[0])).reshape(len(columns), -1)
-    results = []
+    results: list[tuple[pl.Series, NDArray[np.uint8] | None]] = []
     for column, found, kinds in zip(
         columns, flaws, np.bitwise_or.reduce(flaws, axis=1).tolist(), strict=True
     ):

@@ -10,6 +10,7 @@ import numpy as np
 from detector.clicks.batch import ClickBatch
 from detector.clicks.kinds import CLICK
 from detector.errors import DetectorError, UsageError
+from detector.files.clock_check import ClockCheck
 from detector.files.events import EventFiles
 from detector.files.remarks import readable_times
 from detector.files.sorting import in_time_order
@@ -27,7 +28,7 @@ class ClickSource(EventFiles):
 
     def __init__(self, paths: Iterable[Path | str], settings: InputSettings, keep: Iterable[str]) -> None:
         super().__init__(paths, settings, CLICK, keep)
-        self._rows_sorted = 0
+        self._rows_sorted, self._clocks = 0, ClockCheck()
         self.in_input_order = True
         """False once the input has proved unsorted."""
         if self.all_empty:
@@ -36,7 +37,7 @@ class ClickSource(EventFiles):
     @property
     def notes(self) -> list[str]:
         order = [] if self.in_input_order else ["The input was not in time order, so it was sorted first."]
-        return [*order, *super().notes]
+        return [*order, *self._clocks.notes, *super().notes]
 
     @property
     def progress(self) -> float:
@@ -63,8 +64,8 @@ class ClickSource(EventFiles):
             latest, started = times[-1] if len(times) else latest, True
             yield batch
         if not self.in_input_order:
-            self._rows_sorted = 0
-            for batch in in_time_order(self.as_written(), self.scratch):
+            self._rows_sorted, self._clocks = 0, ClockCheck()
+            for batch in in_time_order(self._clocks.watched(self.as_written()), self.scratch):
                 self._rows_sorted += batch.frame.height
                 yield batch
 
