@@ -39,9 +39,15 @@ class EventFiles:
     """Frames have the reader's columns, and `row`, `file`, `line` and `kept.<name>`."""
 
     def __init__(
-        self, paths: Iterable[Path | str], settings: InputSettings, kind: EventKind, keep: Iterable[str] = ()
+        self,
+        paths: Iterable[Path | str],
+        settings: InputSettings,
+        kind: EventKind,
+        keep: Iterable[str] = (),
+        keep_if_present: Iterable[str] = (),
     ) -> None:
-        self._settings, self._kind, self._keep = settings, kind, tuple(dict.fromkeys(keep))
+        self._settings, self._kind, self._needed = settings, kind, tuple(keep)
+        self._keep = tuple(dict.fromkeys((*self._needed, *keep_if_present)))
         self._reader = EventReader(settings, kind)
         self.scratch = _Scratch()
         self._files = [InputFile(path, self.scratch) for path in paths]
@@ -115,7 +121,7 @@ class EventFiles:
     def _require(self, file: InputFile, columns: tuple[Column, ...]) -> None:
         if complaint := self._reader.mapping.complaint(columns):
             raise UsageError(f"{file.name}: {complaint}")
-        for name in self._keep:
+        for name in self._needed:
             if not columns_named(name, columns):
                 raise UsageError(f"{file.name}: no column is named `{name}` (found: {listed(columns)})")
 

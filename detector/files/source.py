@@ -26,8 +26,14 @@ class OutOfOrder(DetectorError):
 class ClickSource(EventFiles):
     """Iterate it for batches. Frames also have `row`, `file`, `line`, `unread` and `kept.<name>` columns."""
 
-    def __init__(self, paths: Iterable[Path | str], settings: InputSettings, keep: Iterable[str]) -> None:
-        super().__init__(paths, settings, CLICK, keep)
+    def __init__(
+        self,
+        paths: Iterable[Path | str],
+        settings: InputSettings,
+        keep: Iterable[str],
+        keep_if_present: Iterable[str],
+    ) -> None:
+        super().__init__(paths, settings, CLICK, keep, keep_if_present)
         self._rows_sorted, self._clocks = 0, ClockCheck()
         self.in_input_order = True
         """False once the input has proved unsorted."""
@@ -71,7 +77,13 @@ class ClickSource(EventFiles):
 
 
 def open_clicks(
-    paths: Iterable[Path | str], settings: InputSettings, keep: Iterable[str] = ()
+    paths: Iterable[Path | str],
+    settings: InputSettings,
+    keep: Iterable[str] = (),
+    keep_if_present: Iterable[str] = (),
 ) -> ClickSource:
-    """`-` is standard input. Raises UsageError for a file that cannot be opened or lacks a needed column."""
-    return ClickSource(paths, settings, keep)
+    """`-` is standard input. Raises UsageError for a file that cannot be opened or lacks a needed column.
+
+    Names in `keep` are needed; those in `keep_if_present` are null where a file lacks them.
+    """
+    return ClickSource(paths, settings, keep, keep_if_present)

@@ -183,6 +183,15 @@ def test_unreadable_input_is_refused_with_its_cause(tmp_path, content, options, 
         read(tmp_path, content, **options)
 
 
+def test_a_name_kept_if_present_is_null_in_a_file_without_it(tmp_path):
+    contents = ['{"ts": 1, "ip": "a", "guilty": true}', "ts,ip\n2,a\n"]
+    paths = [tmp_path / "with", tmp_path / "without"]
+    for path, content in zip(paths, contents, strict=True):
+        path.write_text(content)
+    frame = frame_of(open_clicks(paths, InputSettings(), keep_if_present=["guilty"]))
+    assert frame["kept.guilty"].to_list() == ["true", None]
+
+
 def test_a_missing_file_or_a_folder_is_named(tmp_path):
     for path, cause in ((tmp_path / "nothing", "No such file"), (tmp_path, "Is a directory")):
         with pytest.raises(UsageError, match=f"{path.name}: {cause}"):
