@@ -1,11 +1,12 @@
 """Verdicts for a finite stream, where the clicks of the warm-up can wait for the first model."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain
 
 from detector.clicks.batch import IS_READABLE, ClickBatch
 from detector.engine.core import Engine
 from detector.engine.verdicts import Verdicts
+
+_MOST_HELD_ROWS = 2**18
 
 
 def judge_all(engine: Engine, batches: Iterable[ClickBatch]) -> Iterator[tuple[ClickBatch, Verdicts]]:
@@ -16,9 +17,11 @@ def judge_all(engine: Engine, batches: Iterable[ClickBatch]) -> Iterator[tuple[C
 def with_first_model(engine: Engine, batches: Iterable[ClickBatch]) -> Iterator[ClickBatch]:
     """The same batches, once a rehearsal on the first of them has given `engine` a model for its warm-up.
 
-    Verdicts after the warm-up are the same as without it. A stream shorter than that trains on what it has.
+    Verdicts after the warm-up are the same as without it. A stream shorter than that trains on what it has,
+    as does one whose clicks are too rare among its records to wait for.
     """
-    batches, held = iter(batches), []
+    batches, held_rows = iter(batches), 0
+    held: list[ClickBatch] = []
     if left := engine.status().warm_up_left:
         # The warm-up needs little state, and a second full set of tables would double the memory.
         small = engine.settings.state.model_copy(
@@ -26,14 +29,16 @@ def with_first_model(engine: Engine, batches: Iterable[ClickBatch]) -> Iterator[
         )
         rehearsal = Engine(engine.settings.model_copy(update={"state": small}))
         for batch in batches:
+            clicks = batch.frame.filter(IS_READABLE)
+            if clicks.is_empty() and not held:
+                yield batch
+                continue
             held.append(batch)
-            rehearsal.process(batch.frame.filter(IS_READABLE).head(left))
-            if not (left := rehearsal.status().warm_up_left):
+            held_rows += batch.frame.height
+            rehearsal.process(clicks.head(left))
+            if not (left := rehearsal.status().warm_up_left) or held_rows >= _MOST_HELD_ROWS:
                 break
         engine.learner.stand_in = rehearsal.train_now()
-    return chain(_drained(held), batches)
-
-
-def _drained(held: list[ClickBatch]) -> Iterator[ClickBatch]:
     while held:
         yield held.pop(0)
+    yield from batches

@@ -54,7 +54,7 @@ class Rulebook:
         if self._crawlers:
             found.append(self._crawlers.find(columns))
         early, hasty = impossible_delays(columns, settings.min_delay_seconds)
-        habits, accidents = self._taps.tell_apart(columns, hasty)
+        habits, accidents = self._taps.tell_apart(columns, hasty, early)
         found += [early, habits]
         if copies:
             found.append(Breach(REPEATED_CLICK_ID, copies.repeated, copies.gaps, 0.0))

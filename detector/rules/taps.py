@@ -47,14 +47,18 @@ class Taps:
         self._publishers = Table(state, "publisher_taps", 0.005, _RECENT.itemsize, tallied=False)
         self._recent = self._devices.rows("recent", _RECENT), self._publishers.rows("recent", _RECENT)
 
-    def tell_apart(self, columns: Columns, hasty: Breach) -> tuple[Breach, Breach]:
-        """The hasty clicks that are a habit, and those that are accidents."""
+    def tell_apart(self, columns: Columns, hasty: Breach, early: Breach) -> tuple[Breach, Breach]:
+        """The hasty clicks that are a habit, and those that are accidents.
+
+        A click that is `early`, before its impression, is never an accident, and adds to its source's habit.
+        """
         timed = ~np.isnan(columns.impressions_us)
         habitual = np.zeros(columns.count, np.bool_)
         if timed.any():
             devices = self._devices.locate(columns.keys[DEVICE] * timed)
             publishers = self._publishers.locate(columns.keys[PUBLISHER] * timed)
-            _find_habits(*self._recent, devices, publishers, hasty.broken, habitual)
+            _find_habits(*self._recent, devices, publishers, hasty.broken | early.broken, habitual)
+            habitual &= hasty.broken
         accidents = hasty._replace(signal=ACCIDENTAL_TAP, broken=hasty.broken & ~habitual)
         return hasty._replace(broken=habitual), accidents
 

@@ -98,3 +98,12 @@ def test_a_file_shorter_than_the_warm_up_trains_on_what_it_has(honest):
     flagged = scanned(frame, 64) >= 0.7
     assert flagged[frame["label"] == "bot"].mean() > 0.7
     assert not flagged[frame["label"] == "honest"].any()
+
+
+def test_records_that_are_no_clicks_are_not_held_without_end():
+    others, read = crowd(10).sample(2**16, with_replacement=True).with_columns(skipped=True), []
+    frames = [*[others] * 6, crowd(300, 600), *[others] * 20]
+    judged = judge_all(engine(), (read.append(frame) or ClickBatch(frame, None) for frame in frames))
+    for number, (_, verdicts) in enumerate(judged):
+        assert len(read) <= number + 5
+        assert np.isnan(verdicts.score).all() == (number != 6)

@@ -49,3 +49,8 @@ def test_a_device_that_keeps_doing_it_has_a_habit_which_its_neighbours_do_not_sh
 def test_a_keen_player_who_slips_now_and_then_has_none():
     player = game(0.25, 40).with_columns(device_id=pl.lit("keen"))
     assert not judged(player)["codes"].list.contains("click_too_soon").any()
+
+
+def test_backdated_clicks_add_to_a_habit():
+    frame = clicks(np.arange(12) * 60 + 0.5, device_id="d", delay=[-5, 0.1] * 6)
+    assert judged(frame)["category"].to_list() == ["givt", "unbillable"] * 2 + ["givt"] * 8
