@@ -18,11 +18,8 @@ from numpy.typing import NDArray
 from detector.kafka import internals
 from detector.kafka.clients import connect, disconnect, network_of
 from detector.kafka.packing import BATCH_OVERHEAD, Body, pack
-from detector.kafka.topics import Commit
+from detector.kafka.topics import FAILOVER_SECONDS, Commit
 from detector.settings.service import KafkaSettings
-
-DEADLINE_SECONDS = 20
-"""A cluster takes 9 s by default to give up on a broker, and some more if that was its controller too."""
 
 _TURN_SECONDS = 0.25
 _COMPRESSORS = {
@@ -40,7 +37,7 @@ class BatchProducer:
         self._producer = connect(
             KafkaProducer,
             settings,
-            max_block_ms=DEADLINE_SECONDS * 1000,
+            max_block_ms=FAILOVER_SECONDS * 1000,
             max_request_size=4 << 20,
             **options,
         )
@@ -100,7 +97,7 @@ class BatchProducer:
         while len(self._unconfirmed) > leave:
             future = self._unconfirmed.popleft()
             if not self._wait(future.wait):
-                raise errors.KafkaTimeoutError(f"no answer to a write within {DEADLINE_SECONDS} s")
+                raise errors.KafkaTimeoutError(f"no answer to a write within {FAILOVER_SECONDS} s")
             offset, _, failure_of_record = future.value
             if failure_of_record:
                 raise failure_of_record(0)
@@ -137,14 +134,14 @@ class BatchProducer:
     def _await(self, request: Any) -> None:
         self._network.wakeup()
         if not self._wait(lambda seconds: request.wait(seconds * 1000)):
-            raise errors.KafkaTimeoutError(f"no answer about a transaction within {DEADLINE_SECONDS} s")
+            raise errors.KafkaTimeoutError(f"no answer about a transaction within {FAILOVER_SECONDS} s")
 
     def _wait(self, wait: Callable[[float], bool]) -> bool:
         began, throttled = time.monotonic(), self.throttled_seconds
         while not wait(_TURN_SECONDS):
             unexplained = time.monotonic() - began - (self.throttled_seconds - throttled)
             self.on_wait(unexplained)
-            if unexplained > DEADLINE_SECONDS:
+            if unexplained > FAILOVER_SECONDS:
                 return False
         return True
 

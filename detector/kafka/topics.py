@@ -1,10 +1,10 @@
 """What the cluster says about topics, and creating them."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import TracebackType
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 from kafka import KafkaAdminClient, OffsetAndMetadata, TopicPartition, errors
 from kafka.admin import ConfigResource, ConfigResourceType
@@ -15,7 +15,13 @@ from detector.kafka.clients import connect, disconnect
 from detector.settings.service import KafkaSettings
 
 DEFAULT_MESSAGE_BYTES = 1_000_000
+FAILOVER_SECONDS = 20
+"""A cluster takes 9 s by default to give up on a broker, and some more if that was its controller too."""
+
 _TIMEOUT_MS = 10_000
+_RETRY_SECONDS = 0.25
+
+Result = TypeVar("Result")
 
 Offsets = dict[int, int]
 """An offset for each of a topic's partitions."""
@@ -39,20 +45,22 @@ class Commit(NamedTuple):
 
 
 class Topics:
-    """An admin client. Calls raise the library's errors when the broker is lost."""
+    """An admin client. Calls wait out a failover, and raise when the cluster is lost."""
 
     def __init__(self, settings: KafkaSettings) -> None:
         self._settings = settings
         self._admin = connect(KafkaAdminClient, settings)
+        self._closed = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: type[BaseException] | BaseException | TracebackType | None) -> None:
+        self._closed = True
         disconnect(self._admin)
 
     def find(self, name: str) -> Topic | None:
-        (found,) = self._admin.describe_topics([name])
+        (found,) = self._ask(lambda admin: admin.describe_topics([name]))
         error = errors.for_code(found["error_code"])
         if error is errors.UnknownTopicOrPartitionError:
             return None
@@ -72,7 +80,8 @@ class Topics:
         if topic := self.find(name):
             return topic
         try:
-            self._admin.create_topics({name: {"num_partitions": partitions, "configs": dict(configs or {})}})
+            layout = {"num_partitions": partitions, "configs": dict(configs or {})}
+            self._ask(lambda admin: admin.create_topics({name: layout}))
         except errors.TopicAlreadyExistsError:
             pass
         except errors.BrokerResponseError as error:
@@ -95,7 +104,7 @@ class Topics:
         """None where it may not be read."""
         resource = ConfigResource(ConfigResourceType.TOPIC, name, [key])
         try:
-            found = self._admin.describe_configs([resource], config_filter="all")
+            found = self._ask(lambda admin: admin.describe_configs([resource], config_filter="all"))
             return str(found["topic"][name][key]["value"])
         except (errors.AuthorizationError, KeyError):
             return None
@@ -123,15 +132,7 @@ class Topics:
 
     def all_committed(self, group: str) -> dict[tuple[str, int], Commit]:
         """By topic and partition."""
-        deadline = time.monotonic() + _TIMEOUT_MS / 1000
-        while True:
-            try:
-                offsets = self._admin.list_group_offsets(group)[group]
-                break
-            except (errors.CoordinatorNotAvailableError, errors.CoordinatorLoadInProgressError):
-                if time.monotonic() > deadline:
-                    raise
-                time.sleep(0.1)
+        offsets = self._ask(lambda admin: admin.list_group_offsets(group))[group]
         return {
             place: Commit(found.offset, found.metadata or "")
             for place, found in offsets.items()
@@ -144,19 +145,36 @@ class Topics:
             TopicPartition(topic.name, partition): OffsetAndMetadata(commit.offset, commit.note)
             for partition, commit in commits.items()
         }
-        for error in self._admin.alter_group_offsets(self._settings.group_id, offsets).values():
+        results = self._ask(lambda admin: admin.alter_group_offsets(self._settings.group_id, offsets))
+        for error in results.values():
             if error not in (errors.NoError, errors.UnknownMemberIdError, errors.RebalanceInProgressError):
                 raise error(self._settings.group_id)
 
     def groups(self) -> list[str]:
         """Those that we may see."""
-        return [group["group_id"] for group in self._admin.list_groups()]
+        return [group["group_id"] for group in self._ask(lambda admin: admin.list_groups())]
 
     def members(self, group: str) -> int:
         """0 too where the group is unknown, or may not be seen."""
-        return len(self._admin.describe_groups([group])[group]["members"])
+        return len(self._ask(lambda admin: admin.describe_groups([group]))[group]["members"])
 
     def _offsets(self, topic: Topic, which: int, isolation: int) -> Offsets:
         wanted = {TopicPartition(topic.name, partition): which for partition in range(topic.partitions)}
-        found = self._admin.list_partition_offsets(wanted, isolation, _TIMEOUT_MS)
+        found = self._ask(lambda admin: admin.list_partition_offsets(wanted, isolation, _TIMEOUT_MS))
         return {place.partition: result.offset for place, result in sorted(found.items())}
+
+    def _ask(self, question: Callable[[Any], Result]) -> Result:
+        """Each retry has a new client, since the library's never forgets a coordinator."""
+        deadline = time.monotonic() + FAILOVER_SECONDS
+        while True:
+            try:
+                return question(self._admin)
+            except errors.RetriableError as error:
+                missing = isinstance(error, errors.UnknownTopicOrPartitionError)
+                if missing or self._closed or time.monotonic() > deadline:
+                    raise
+            time.sleep(_RETRY_SECONDS)
+            stale, self._admin = self._admin, connect(KafkaAdminClient, self._settings)
+            disconnect(stale)
+            if self._closed:  # by another thread, meanwhile
+                disconnect(self._admin)

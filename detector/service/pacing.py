@@ -3,7 +3,7 @@
 import logging
 import time
 
-from detector.kafka.sending import DEADLINE_SECONDS
+from detector.kafka.topics import FAILOVER_SECONDS
 from detector.monitoring import catalogue
 from detector.monitoring.metrics import Metrics
 
@@ -24,7 +24,7 @@ class Pace:
 
     def __init__(self, metrics: Metrics) -> None:
         self.transaction_bytes = _FIRST_BYTES
-        self.timeout_seconds = DEADLINE_SECONDS
+        self.timeout_seconds = FAILOVER_SECONDS
         self._metrics = metrics
         self._next_notice = 0.0
 

@@ -3,7 +3,7 @@
 import gc
 import logging
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from kafka import errors
 
@@ -58,8 +58,10 @@ class Worker:
         settings = self._context.settings
         quicker = settings.kafka.model_copy(update={"connect_seconds": _RECONNECT_SECONDS})
         with ExitStack() as whole_run, ExitStack() as clients:
-            with explained(settings.kafka):
-                cluster: Cluster | None = clients.enter_context(connected(settings))
+            cluster: Cluster | None = None
+            # A broker that has answered, but cannot serve just now, is tried again below.
+            with explained(settings.kafka), suppress(errors.RetriableError):
+                cluster = clients.enter_context(connected(settings))
             whole_run.enter_context(serving(self.metrics, settings.monitoring))
             while not self._context.stop.is_set():
                 try:

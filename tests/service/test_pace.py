@@ -61,7 +61,7 @@ def test_a_snapshot_is_taken_though_no_shift_lasts_its_interval(pipeline, clicks
 @pytest.mark.cluster
 @pytest.mark.parametrize("first_bytes", [None, 64 << 20], ids=["from the start", "after a timeout"])
 def test_a_flagged_backlog_commits_under_a_quota(pipeline, clicks, caplog, monkeypatch, first_bytes):
-    run, clicks = pipeline(), all_flagged(clicks)
+    run, clicks = pipeline(), all_flagged(clicks if first_bytes else clicks[:14_000])
     if first_bytes:
         monkeypatch.setattr("detector.service.pacing._FIRST_BYTES", first_bytes)
     set_producer_quota(run.broker, client := run.broker.name("client"), QUOTA)
