@@ -28,19 +28,21 @@ def report(
     flags = {"kafka.bootstrap_servers": bootstrap_servers, "kafka.output_topic": output_topic}
     settings = settings_from(config, assignments, flags=flags)
 
-    from detector.report.findings import Findings
+    from detector.billing.period import Period
+    from detector.report.data import ReportData
     from detector.report.outputs import open_outputs
     from detector.report.page import TABLE, report_targets, write_report
     from detector.report.summary import console_beside, print_origin, print_summary, print_written
-    from detector.report.topic import Hours, read_findings
+    from detector.report.topic import read_topic
 
     targets = report_targets("--report", page)
     console = console_beside(targets)
-    findings = Findings(settings, publisher=publisher)
+    data = ReportData(settings, publisher=publisher)
     with open_outputs(targets, [config]) as files:
         with console.status(f"Reading {settings.kafka.output_topic}"):
-            origin = read_findings(settings.kafka, Hours(start_us, end_us), findings)
-        write_report(findings, origin, files["--report"], files.get(TABLE))
+            origin = read_topic(settings.kafka, Period(start_us, end_us), data)
+        write_report(data, origin, files["--report"], files.get(TABLE))
+    print_summary(console, data)
+    console.print()
     print_origin(console, origin)
-    print_summary(console, findings)
     print_written(console, targets)

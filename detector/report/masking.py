@@ -22,7 +22,7 @@ class Mask:
     def name(self, kind: str, name: str) -> str:
         return name
 
-    def text(self, text: str, flag: Flag | None = None) -> str:
+    def text(self, text: str) -> str:
         return text
 
 
@@ -52,7 +52,7 @@ class PublisherMask(Mask):
         number = f"#{numbers.setdefault(name, len(numbers) + 1)}"
         return number if kind == "device" else number + _network_hint(name)
 
-    def text(self, text: str, flag: Flag | None = None) -> str:
+    def text(self, text: str) -> str:
         """Other text, such as a click id, may have been put together from an address or a device."""
         own = Secrets(((name, _MASK) for name in self._senders.get(text, ())), however_short=True)
         text = _ANY_IPV4.sub(_MASK, own.without(self._known.without(text)))

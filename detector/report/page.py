@@ -11,26 +11,26 @@ from typing import BinaryIO
 import polars as pl
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from detector.billing.statement import KINDS, sum_of
 from detector.engine.verdicts import THRESHOLD
 from detector.errors import UsageError
 from detector.messages.counting import Kind
 from detector.report import charts, wording
-from detector.report.findings import Findings
+from detector.report.data import ReportData
 from detector.report.masking import Mask, PublisherMask
 from detector.report.outputs import is_stream
 from detector.report.publishers import (
-    KINDS,
     publisher_csv,
     publisher_table,
     reasons_by_publisher,
     reasons_overall,
-    sum_of,
 )
 
 TABLE = "the publisher table"
 MOST_PUBLISHERS = 500
 MOST_HOLDS = 50
 MOST_INCIDENTS = 100
+MOST_FINDINGS = 100
 _LARGEST_EMBEDDED_CSV = 400_000
 
 
@@ -41,6 +41,8 @@ class Origin:
     name: str
     mapping: Mapping[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    """What bears on the answer itself, and is shown beside it."""
 
 
 def report_targets(option: str, page: Path | None) -> dict[str, Path | None]:
@@ -50,25 +52,24 @@ def report_targets(option: str, page: Path | None) -> dict[str, Path | None]:
     return {option: page, TABLE: page.with_name(f"{page.stem}-publishers.csv")}
 
 
-def write_report(findings: Findings, origin: Origin, page: BinaryIO, table: BinaryIO | None) -> None:
-    if findings.publisher is not None and findings.bill().is_empty():
-        raise UsageError(f"--publisher {wording.short(findings.publisher)}: no click has that publisher_id")
-    csv = publisher_csv(findings)
-    page.write(_render(findings, origin, csv).encode())
+def write_report(data: ReportData, origin: Origin, page: BinaryIO, table: BinaryIO | None) -> None:
+    if data.publisher is not None and data.bill().is_empty():
+        raise UsageError(f"--publisher {wording.short(data.publisher)}: no click has that publisher_id")
+    csv = publisher_csv(data)
+    page.write(_render(data, origin, csv).encode())
     if table:
         table.write(csv)
 
 
-def _render(findings: Findings, origin: Origin, csv: bytes) -> str:
-    table = publisher_table(findings)
+def _render(data: ReportData, origin: Origin, csv: bytes) -> str:
+    table = publisher_table(data)
     total = sum_of(table)
     holds = table.filter(pl.col("advice") == "hold")
-    incidents = [
-        (case, findings.casebook.samples(case)) for case in findings.casebook.largest(MOST_INCIDENTS)
-    ]
-    bars = findings.timeline.bars()
+    incidents = [(case, data.casebook.samples(case)) for case in data.casebook.largest(MOST_INCIDENTS)]
+    findings = [(each, data.views.samples(each)) for each in data.views.findings[:MOST_FINDINGS]]
+    bars = data.timeline.bars()
     flagged_kinds = [Kind.SUSPICIOUS, Kind.INVALID, Kind.UNBILLABLE]
-    for_publisher = findings.publisher is not None
+    for_publisher = data.publisher is not None
     script = (files(__package__) / "templates/page.js").read_text(encoding="utf-8")
     return (
         _templates()
@@ -76,12 +77,13 @@ def _render(findings: Findings, origin: Origin, csv: bytes) -> str:
         .render(
             publisher=table["publisher_id"][0] if for_publisher else None,
             for_publisher=for_publisher,
-            mask=PublisherMask([flag for _, samples in incidents for flag in samples])
+            mask=PublisherMask([flag for _, samples in (*incidents, *findings) for flag in samples])
             if for_publisher
             else Mask(),
             origin=None if for_publisher else origin,
-            settings=findings.settings,
+            settings=data.settings,
             kinds=KINDS,
+            labels=wording.LABELS,
             total=total,
             priced=any(total[f"{kind}_cost"] for kind in KINDS),
             named=table["publisher_id"].count() > 0,
@@ -89,20 +91,26 @@ def _render(findings: Findings, origin: Origin, csv: bytes) -> str:
             held={**sum_of(holds), "publishers": len(holds)},
             publishers=table.head(MOST_PUBLISHERS).to_dicts(),
             rest={**sum_of(table.slice(MOST_PUBLISHERS)), "publishers": len(table.slice(MOST_PUBLISHERS))},
-            whys=reasons_by_publisher(findings),
-            fraud_reasons=reasons_overall(findings, unbillable=False),
-            unbillable_reasons=reasons_overall(findings, unbillable=True),
+            watched=table["watch"].sum(),
+            reviewed=data.reviewed,
+            unreviewed=wording.UNREVIEWED,
+            findings=findings,
+            finding_count=len(data.views.findings),
+            findings_of=data.views.by_publisher(),
+            whys=reasons_by_publisher(data),
+            fraud_reasons=reasons_overall(data, unbillable=False),
+            unbillable_reasons=reasons_overall(data, unbillable=True),
             incidents=incidents,
-            incident_count=len(findings.casebook),
+            incident_count=len(data.casebook),
             bars=bars,
             clicks_chart=bars and charts.over_time(bars, [*flagged_kinds, Kind.NET]),
             flags_chart=bars and charts.over_time(bars, flagged_kinds),
-            scored=int(findings.scores.sum()),
-            scores_chart=charts.score_distribution(findings.scores),
+            scored=int(data.scores.sum()),
+            scores_chart=charts.score_distribution(data.scores),
             threshold=THRESHOLD,
-            rejections=sorted(findings.rejections.values(), key=lambda each: -each.count),
-            rejected=findings.rejected,
-            skipped=findings.skipped,
+            rejections=data.rejections.commonest(),
+            rejected=len(data.rejections),
+            skipped=data.skipped,
             csv=b64encode(csv).decode() if len(csv) <= _LARGEST_EMBEDDED_CSV else None,
             script=script,
             script_hash=b64encode(sha256(script.encode()).digest()).decode(),

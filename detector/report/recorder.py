@@ -3,16 +3,20 @@
 from collections.abc import Iterable, Sequence
 from typing import BinaryIO
 
+import numpy as np
 import polars as pl
 
+from detector.billing.period import Period, skipping
 from detector.clicks.batch import ClickBatch
 from detector.engine.scores import scores_frame
-from detector.engine.verdicts import Incident, Verdicts
-from detector.messages.flags import FlagWriter
+from detector.engine.verdicts import Incident, Verdict, Verdicts
+from detector.messages.findings import FindingMessage, FindingWriter, reviewed_flags
+from detector.messages.flags import Flag, FlagWriter
 from detector.messages.incidents import Case, IncidentWriter
 from detector.messages.privacy import Privacy
 from detector.messages.wire import encode_lines
-from detector.report.findings import Findings
+from detector.report.data import ReportData
+from detector.report.rejections import places_of, write_rejected
 from detector.report.scores_file import ScoresFile
 from detector.settings import Settings
 
@@ -23,52 +27,72 @@ class Recorder:
     def __init__(
         self,
         settings: Settings,
-        findings: Sequence[Findings],
+        reports: Sequence[ReportData],
         flags: BinaryIO | None = None,
         scores: ScoresFile | None = None,
         rejected: BinaryIO | None = None,
+        period: Period | None = None,
     ) -> None:
+        outcome = reports[0].outcome
         self._flag_writer, self._incident_writer = FlagWriter(settings), IncidentWriter(settings)
-        self._findings, self._flags, self._scores = findings, flags, scores
-        self._rejected, self._privacy = rejected, Privacy(settings)
-        if rejected:
-            rejected.write(b"row,file,line,cause\n")
+        self._finding_writer = FindingWriter(settings, outcome.findings if outcome else [])
+        self._reports, self._flags, self._scores = reports, flags, scores
+        self._rejected, self._privacy, self._period = rejected, Privacy(settings), period or Period()
 
-    def add(self, batch: ClickBatch, verdicts: Verdicts) -> list[Case]:
-        """Returns the incidents that the batch opened, updated or closed."""
+    def add(self, batch: ClickBatch, verdicts: Verdicts, findings: pl.Series | None = None) -> list[Case]:
+        """Reviewed verdicts come with `findings`. Returns the incidents that the batch changed."""
         frame = batch.frame
+        cases = self._add_cases(self._incident_writer.cases(batch, verdicts))
+        skipped, history = int(np.count_nonzero(verdicts.verdict == Verdict.SKIPPED)), 0
+        if self._period.bounded:
+            outside = self._period.outside(frame, verdicts)
+            verdicts, history = skipping(verdicts, outside), int(np.count_nonzero(outside))
+        flags: Sequence[Flag] = self._flags_of(batch, verdicts)
+        if findings is not None:
+            flags = reviewed_flags(flags, findings.gather(verdicts.flags.rows).to_list())
+            self._finding_writer.screen(batch, findings)
         if self._flags:
-            sources = frame.select("file", "line", "row")[verdicts.flags.rows].to_dicts()
-            flags = self._flag_writer.complete(batch, verdicts, sources)
             self._flags.write(encode_lines(flags))
-        elif self._privacy.hides_anything:
-            # Only the event tells which of its values the ids must not spell.
-            flags = self._flag_writer.complete(batch, verdicts, [{}] * len(verdicts.flags.rows))
-        else:
-            flags = self._flag_writer.describe(frame, verdicts)
         if self._scores:
-            self._scores.add(scores_frame(frame, verdicts, frame["row"]))
-        cases = self._incident_writer.cases(batch, verdicts)
-        for findings in self._findings:
-            findings.casebook.add_cases(cases)
-            findings.add_clicks(frame, verdicts)
-            findings.add_flags(flags)
+            scores = scores_frame(frame, verdicts, frame["row"])
+            self._scores.add(scores if findings is None else scores.with_columns(finding=findings))
+        for data in self._reports:
+            data.add_clicks(frame, verdicts)
+            data.add_flags(flags)
+            if data.publisher is None:
+                data.skipped += skipped
+                data.history += history
         if frame["rejection"].count():
             self._add_rejections(frame.select("row", "file", "line", "rejection").drop_nulls("rejection"))
         return cases
 
-    def _add_rejections(self, records: pl.DataFrame) -> None:
-        if self._privacy.hides_anything:
-            causes = pl.Series(map(self._privacy.cause, records["rejection"]), dtype=pl.String)
-            records = records.with_columns(rejection=causes)
-        if self._rejected:
-            self._rejected.write(records.write_csv(include_header=False).encode())
-        places = records.select(pl.format("{}, line {}", "file", "line")).to_series()
-        for findings in self._findings:
-            findings.add_rejections(places, records["rejection"])
-
     def add_incidents(self, incidents: Iterable[Incident]) -> list[Case]:
-        cases = [self._incident_writer.describe(incident) for incident in incidents]
-        for findings in self._findings:
-            findings.casebook.add_cases(cases)
+        return self._add_cases([self._incident_writer.describe(incident) for incident in incidents])
+
+    def add_findings(self) -> list[FindingMessage]:
+        """Call it after the last reviewed batch."""
+        findings = self._finding_writer.messages()
+        for data in self._reports:
+            data.views.finish(findings)
+        return findings
+
+    def _flags_of(self, batch: ClickBatch, verdicts: Verdicts) -> list[Flag]:
+        if self._flags:
+            sources = batch.frame.select("file", "line", "row")[verdicts.flags.rows].to_dicts()
+            return self._flag_writer.complete(batch, verdicts, sources)
+        if self._privacy.hides_anything:
+            # Only the event tells which of its values the ids must not spell.
+            return self._flag_writer.complete(batch, verdicts, [{}] * len(verdicts.flags.rows))
+        return self._flag_writer.describe(batch.frame, verdicts)
+
+    def _add_cases(self, cases: list[Case]) -> list[Case]:
+        cases = list(filter(self._period.overlaps, cases))
+        for data in self._reports:
+            data.casebook.add_cases(cases)
         return cases
+
+    def _add_rejections(self, records: pl.DataFrame) -> None:
+        if self._rejected:
+            write_rejected(self._rejected, records, self._privacy)
+        for data in self._reports:
+            data.add_rejections(places_of(records), records["rejection"])

@@ -1,55 +1,83 @@
-"""One pass over files: reading, judging and recording, each on a thread of its own."""
+"""A pass over files: reading, judging and recording, each on a thread of its own."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import TypeVar
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from rich import progress
 from rich.console import Console
 
-from detector.clicks.batch import FIELDS
+from detector.clicks.batch import FIELDS, ClickBatch
 from detector.engine.backfill import judge_all
 from detector.engine.core import Engine
+from detector.engine.verdicts import Verdicts
 from detector.files import ClickSource
 from detector.messages.privacy import Privacy
 from detector.report.compiling import compile_notice
-from detector.report.recorder import Recorder
 from detector.report.wording import counted
 from detector.rules.repeats import short_horizon_notice
+
+if TYPE_CHECKING:
+    from detector.review.replay import ReviewedBatch
 
 Item = TypeVar("Item")
 
 _BATCHES_AHEAD = 2
 
 
-def scan_source(source: ClickSource, engine: Engine, recorder: Recorder, console: Console) -> None:
-    """Judge and record every batch, with a progress bar if `console` is a terminal."""
-    bar = progress.Progress(
-        progress.BarColumn(),
-        progress.TaskProgressColumn(),
-        progress.TextColumn("{task.description}"),
-        progress.TimeRemainingColumn(),
-        console=console,
-        transient=True,
-        redirect_stdout=False,
-        disable=not console.is_interactive,
-        refresh_per_second=4,
-    )
-    task, records, flagged = bar.add_task("reading", total=1), 0, 0
-    with (
-        bar,
-        compile_notice(lambda notice: console.print(notice, soft_wrap=True)),
-        _ahead(source) as batches,
-        _ahead(judge_all(engine, batches)) as judged,
-    ):
-        for batch, verdicts in judged:
-            recorder.add(batch, verdicts)
-            records += len(batch.frame)
+class Progress:
+    """A bar for each stage of a scan, if `console` is a terminal. Use it in a `with` block."""
+
+    def __init__(self, console: Console) -> None:
+        self._bar = progress.Progress(
+            progress.BarColumn(),
+            progress.TaskProgressColumn(),
+            progress.TextColumn("{task.description}"),
+            progress.TimeElapsedColumn(),
+            console=console,
+            transient=True,
+            redirect_stdout=False,
+            disable=not console.is_interactive,
+            refresh_per_second=4,
+        )
+        self._console, self._stack = console, ExitStack()
+        self._task = self._bar.add_task("reading", total=1)
+        self._records = 0
+
+    def __enter__(self) -> Self:
+        self._stack.enter_context(self._bar)
+        self._stack.enter_context(compile_notice(partial(self._console.print, soft_wrap=True)))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def judging(
+        self, source: ClickSource, engine: Engine, then: str
+    ) -> Iterator[tuple[ClickBatch, Verdicts]]:
+        """Judge every batch. `then` names the stage that follows, whose length is not known."""
+        batches = self._stack.enter_context(_ahead(source))
+        flagged = 0
+        for batch, verdicts in self._stack.enter_context(_ahead(judge_all(engine, batches))):
+            yield batch, verdicts
+            self._records += len(batch.frame)
             flagged += len(verdicts.flags.rows)
-            bar.update(task, completed=source.progress, description=f"{records:,} read, {flagged:,} flagged")
-    recorder.add_incidents(engine.close_incidents())
+            description = f"{self._records:,} read, {flagged:,} flagged"
+            self._bar.update(self._task, completed=source.progress, description=description)
+        self._begin(then, None)
+
+    def replaying(self, batches: Iterable["ReviewedBatch"]) -> Iterator["ReviewedBatch"]:
+        self._begin("adding up the reviewed verdicts", self._records)
+        for each in batches:
+            yield each
+            self._bar.advance(self._task, len(each.batch.frame))
+
+    def _begin(self, stage: str, total: int | None) -> None:
+        self._bar.remove_task(self._task)
+        self._task = self._bar.add_task(stage, total=total)
 
 
 def notes_on(source: ClickSource, engine: Engine) -> list[str]:

@@ -3,18 +3,23 @@
 from collections.abc import Iterator, Mapping, Sequence
 from io import TextIOWrapper
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from detector.billing.statement import sum_of
+from detector.messages.findings import FindingMessage
 from detector.messages.wire import MICROS
-from detector.report.findings import Findings
+from detector.report.data import ReportData
 from detector.report.outputs import is_standard_output, is_stream
 from detector.report.page import Origin
-from detector.report.publishers import publisher_table, reasons_by_publisher, reasons_overall, sum_of
+from detector.report.publishers import lead_sentence, publisher_table, reasons_by_publisher, reasons_overall
+from detector.report.rejections import Rejections
 from detector.report.wording import (
+    UNREVIEWED,
     counted,
     duration,
     escaped,
@@ -31,6 +36,9 @@ STYLES = {"invalid": "magenta", "suspicious": "red", "unbillable": "yellow", "ne
 _PUBLISHERS = 10
 _REASONS = 6
 _INCIDENTS = 5
+_FINDINGS = 5
+_SENTENCES = 2
+_SHARED = 3
 _REJECTIONS = 20
 
 
@@ -59,18 +67,26 @@ def plain_table(*headers: str) -> Table:
     return table
 
 
-def print_summary(console: Console, findings: Findings) -> None:
-    table = publisher_table(findings)
+def print_summary(console: Console, data: ReportData, warnings: Sequence[str] = ()) -> None:
+    """The answer, then the amounts, then the evidence."""
+    table = publisher_table(data)
     total = sum_of(table)
     priced = bool(total["gross_cost"])
-    _print(console, _verdicts(findings, total, priced), _publishers(findings, table, priced, _PUBLISHERS))
-    _print(console, _reasons(findings), _incidents(findings, priced), _rejections(findings))
+    warnings = [*warnings] if data.reviewed else [UNREVIEWED, *warnings]
+    _print(console, _publishers(data, table, priced, _PUBLISHERS), _verdicts(data, total, priced))
+    _print(console, *(iter([Text(short(warning, 800), "yellow")]) for warning in warnings))
+    _print(console, _findings(data, priced), _reasons(data), _incidents(data, priced))
+    print_rejections(console, data.rejections, "record")
 
 
-def print_holds(console: Console, findings: Findings) -> None:
+def print_rejections(console: Console, rejections: Rejections, noun: str) -> None:
+    _print(console, _rejections(rejections, noun))
+
+
+def print_holds(console: Console, data: ReportData) -> None:
     """Only the first few publishers to hold."""
-    table = publisher_table(findings)
-    _print(console, _publishers(findings, table, bool(sum_of(table)["gross_cost"]), 3))
+    table = publisher_table(data)
+    _print(console, _publishers(data, table, bool(sum_of(table)["gross_cost"]), 3))
 
 
 def _print(console: Console, *sections: Iterator[RenderableType]) -> None:
@@ -103,63 +119,96 @@ def _cost(priced: bool, text: str) -> Sequence[str]:
     return [text] if priced else []
 
 
-def _verdicts(findings: Findings, total: dict[str, int], priced: bool) -> Iterator[RenderableType]:
-    bars = findings.timeline.bars()
+def _verdicts(data: ReportData, total: dict[str, int], priced: bool) -> Iterator[RenderableType]:
+    bars = data.timeline.bars()
     when = f", {period(bars.first_us, bars.last_us)}" if bars else ""
     strays = f" ({bars.strays:,} dated far outside it)" if bars and bars.strays else ""
     yield Text.assemble((counted(total["gross_clicks"], "click"), "bold"), when, strays)
     if bars:
+        charged = "charged by the review" if data.reviewed else "isolated by the forests"
         table = plain_table("", ">clicks", ">share", *_cost(priced, ">cost"), "")
         for name, kind, sense in (
-            ("valid", "net", ""),
-            ("suspicious", "suspicious", "isolated by the forest"),
-            ("invalid", "invalid", "broke a rule"),
-            ("unbillable", "unbillable", "invalid only as repeats or double clicks: not fraud"),
+            ("valid", "net", "the net, which is payable"),
+            ("suspicious", "suspicious", f"SIVT: {charged}"),
+            ("invalid", "invalid", "GIVT: a declared crawler, a list or impossible timing"),
+            ("unbillable", "unbillable", "repeats, double clicks and accidental taps: not fraud"),
         ):
             clicks = total[f"{kind}_clicks"]
-            cost = _cost(priced, money(total[f"{kind}_cost"], findings.settings.currency))
+            cost = _cost(priced, money(total[f"{kind}_cost"], data.settings.currency))
             share = percent(clicks, total["gross_clicks"])
             table.add_row(Text(name, STYLES[kind]), f"{clicks:,}", share, *cost, Text(sense, "dim"))
         yield table
-    if findings.skipped:
-        yield Text(f"  The filter passed over {counted(findings.skipped, 'other event')}.")
-
-
-def _publishers(
-    findings: Findings, publishers: pl.DataFrame, priced: bool, most: int
-) -> Iterator[RenderableType]:
-    if not publishers["publisher_id"].count() or findings.publisher is not None:
-        return
-    holds = publishers.filter(pl.col("advice") == "hold")
-    if len(holds):
-        held = sum_of(holds)
-        stake = money(held["fraud_cost"], findings.settings.currency)
-        stake = stake if priced else counted(held["fraud_clicks"], "click")
-        yield Text(f"Hold payment on {counted(len(holds), 'publisher')}: {stake} flagged as fraud", "bold")
-        shown = holds
-    else:
-        shown = publishers.filter(pl.col("fraud_clicks") > 0).head(3)
-        yield Text(f"No publisher's payment needs holding{'. The most flagged:' * bool(len(shown))}", "bold")
-    if shown.is_empty():
-        return
-    whys = reasons_by_publisher(findings)
-    table = plain_table("publisher", ">clicks", ">fraud", ">share", *_cost(priced, ">cost"), "mostly")
-    for row in shown.head(most).iter_rows(named=True):
-        table.add_row(
-            Text(publisher_name(row["publisher_id"], 32)),
-            f"{row['gross_clicks']:,}",
-            f"{row['fraud_clicks']:,}",
-            percent(row["fraud_share"]),
-            *_cost(priced, money(row["fraud_cost"])),
-            Text("".join(short(why.code) for why in whys[row["publisher_id"]][:1])),
+    if data.outcome and data.outcome.lifted and data.publisher is None:
+        yield Text(f"  The review lifted {counted(data.outcome.lifted, 'live flag')}.")
+    if data.history:
+        yield Text(
+            f"  Judged as history, and not billed: {counted(data.history, 'click')} outside the period."
         )
-    yield table
-    if len(shown) > most:
-        yield Text(f"  and {len(shown) - most:,} more", "dim")
+    if data.skipped:
+        yield Text(f"  The filter passed over {counted(data.skipped, 'other event')}.")
 
 
-def _reasons(findings: Findings) -> Iterator[RenderableType]:
-    if reasons := reasons_overall(findings, unbillable=False):
+def _amount(data: ReportData, row: Mapping[str, Any], kind: str, priced: bool) -> str:
+    if priced:
+        return money(row[f"{kind}_cost"], data.settings.currency)
+    return counted(row[f"{kind}_clicks"], "click")
+
+
+def _publishers(data: ReportData, table: pl.DataFrame, priced: bool, most: int) -> Iterator[RenderableType]:
+    if not table["publisher_id"].count() or data.publisher is not None:
+        return
+    holds, deductions = (table.filter(advice=advice) for advice in ("hold", "deduct"))
+    if len(holds):
+        blamed = _amount(data, sum_of(holds), "blamed", priced)
+        yield Text(f"Hold payment on {counted(len(holds), 'publisher')}, blamed for {blamed}", "bold")
+    else:
+        yield Text("No publisher's payment needs holding", "bold")
+    whys, findings = reasons_by_publisher(data), data.views.by_publisher()
+    for row in holds.head(most).iter_rows(named=True):
+        name = row["publisher_id"]
+        blamed, billable, net = (_amount(data, row, kind, priced) for kind in ("blamed", "billable", "net"))
+        clicks = f" ({row['blamed_clicks']:,} of {counted(row['billable_clicks'], 'click')})" * priced
+        amounts = f"  blamed for {blamed} of {billable}{clicks}; net {net}"
+        yield Text.assemble("  ", (publisher_name(name, 32), "bold red"), amounts)
+        yield Text(f"    {short(lead_sentence(findings[name], whys[name]), 240)}", "dim")
+    if len(holds) > most:
+        yield Text(f"  and {len(holds) - most:,} more", "dim")
+    if len(deductions):
+        fraud = _amount(data, sum_of(deductions), "fraud", priced)
+        whom = counted(len(deductions), "other publisher" if len(holds) else "publisher")
+        yield Text(f"Deduct {fraud} of fraud from {whom}, and pay the net.")
+    if len(watched := table.filter("watch")["publisher_id"]):
+        names = ", ".join(publisher_name(name, 32) for name in watched[:most])
+        yield Text(f"Watch {names}{f' and {len(watched) - most:,} more' * (len(watched) > most)}.")
+
+
+def _findings(data: ReportData, priced: bool) -> Iterator[RenderableType]:
+    findings = data.views.findings
+    if findings:
+        yield Text(counted(len(findings), "finding") + "; the largest" * (len(findings) > _FINDINGS), "bold")
+    for finding in findings[:_FINDINGS]:
+        cost = f", {money(finding.cost_micros, data.settings.currency)}" * priced
+        size = f"  {counted(finding.clicks, 'click')}{cost}; {_blame(finding)}  "
+        yield Text.assemble("  ", (short(finding.subject, 48), "bold"), size, (finding.finding_id, "dim"))
+        for each in finding.evidence[:_SENTENCES]:
+            yield Text(f"    {short(each.text, 240)}")
+        if finding.shared:
+            shares = (
+                f"{short(each.field)} {short(each.value, 40)} ({percent(each.clicks, finding.clicks)})"
+                for each in finding.shared[:_SHARED]
+            )
+            yield Text(f"    They share: {', '.join(shares)}", "dim")
+
+
+def _blame(finding: FindingMessage) -> str:
+    if not any(part.blamed for part in finding.publishers.values()):
+        return f"passed through {counted(len(finding.publishers), 'publisher')}, with none to blame"
+    ring = f", in a ring with {counted(len(finding.partners), 'other')}"
+    return "the publisher is blamed" + ring * bool(finding.partners)
+
+
+def _reasons(data: ReportData) -> Iterator[RenderableType]:
+    if reasons := reasons_overall(data, unbillable=False):
         yield Text("Why", "bold")
         table = plain_table("reason", ">clicks", "")
         for why in reasons[:_REASONS]:
@@ -167,8 +216,8 @@ def _reasons(findings: Findings) -> Iterator[RenderableType]:
         yield table
 
 
-def _incidents(findings: Findings, priced: bool) -> Iterator[RenderableType]:
-    cases, count = findings.casebook.largest(_INCIDENTS), len(findings.casebook)
+def _incidents(data: ReportData, priced: bool) -> Iterator[RenderableType]:
+    cases, count = data.casebook.largest(_INCIDENTS), len(data.casebook)
     if not cases:
         return
     yield Text(counted(count, "incident") + "; the largest" * (count > len(cases)), "bold")
@@ -184,12 +233,12 @@ def _incidents(findings: Findings, priced: bool) -> Iterator[RenderableType]:
     yield table
 
 
-def _rejections(findings: Findings) -> Iterator[RenderableType]:
-    if not findings.rejected:
+def _rejections(all_rejected: Rejections, noun: str) -> Iterator[RenderableType]:
+    if not all_rejected:
         return
-    yield Text(f"{counted(findings.rejected, 'record')} rejected", "bold yellow")
-    few = findings.rejected <= _REJECTIONS
-    for rejections in sorted(findings.rejections.values(), key=lambda each: -each.count):
+    yield Text(f"{counted(len(all_rejected), noun)} rejected", "bold yellow")
+    few = len(all_rejected) <= _REJECTIONS
+    for rejections in all_rejected.commonest():
         examples = rejections.examples if few else rejections.examples[:2]
         for place, cause in examples:
             yield Text(f"  {short(place, 120)}: {short(cause, 240)}")

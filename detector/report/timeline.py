@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from detector.billing.sums import Sums
 from detector.messages.counting import Kind
 from detector.messages.wire import MICROS
-from detector.report.sums import Sums
 
 # Each divides the next, so buckets merge exactly.
 _WIDTHS_S = [1, 5, 15, 30, 60, 300, 900, 1800, 3600, 10_800, 21_600, 43_200]

@@ -1,15 +1,14 @@
-"""Findings from what `detector run` has published."""
+"""A report's data, from what `detector run` has published."""
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 
 import msgspec
 import numpy as np
 import polars as pl
 
+from detector.billing.period import Period
 from detector.errors import UsageError
 from detector.kafka.failures import explained
 from detector.kafka.reader import read_to_end
@@ -18,10 +17,10 @@ from detector.messages.flags import Flag
 from detector.messages.incidents import Case
 from detector.messages.totals import Totals
 from detector.messages.wire import SCHEMA, encode, iso_time
-from detector.report.findings import Findings
+from detector.report.data import ReportData
 from detector.report.page import Origin
 from detector.report.retention import Clock, Retained
-from detector.report.wording import counted, moment
+from detector.report.wording import bounds, counted, moment
 from detector.settings.service import KafkaSettings
 
 _TOTALS_AT_ONCE = 20_000
@@ -31,33 +30,8 @@ _decode = msgspec.json.Decoder(_Message).decode
 _decode_totals = msgspec.json.Decoder(Totals).decode
 
 
-@dataclass(frozen=True)
-class Hours:
-    """Whole hours of event time, since totals are hourly. The end is left out; None is no bound."""
-
-    start_us: int | None
-    end_us: int | None
-
-    @cached_property
-    def first(self) -> str:
-        """Messages write times so that they sort as text."""
-        return "" if self.start_us is None else iso_time(self.start_us)
-
-    @cached_property
-    def beyond(self) -> str:
-        return "~" if self.end_us is None else iso_time(self.end_us)
-
-    def holds(self, time: str) -> bool:
-        return self.first <= time < self.beyond
-
-    def __str__(self) -> str:
-        start = "the topic's start" if self.start_us is None else f"{moment(self.start_us)} UTC"
-        end = "the topic's end" if self.end_us is None else f"{moment(self.end_us)} UTC"
-        return f"from {start} to {end}"
-
-
-def read_findings(settings: KafkaSettings, hours: Hours, findings: Findings) -> Origin:
-    """Fill `findings` from the output topic and its dead letters.
+def read_topic(settings: KafkaSettings, hours: Period, data: ReportData) -> Origin:
+    """Fill `data` from the output topic and its dead letters. Totals are hourly, so `hours` must be whole.
 
     A period that reaches into what retention has removed is refused; one with no start begins after it.
     """
@@ -68,28 +42,28 @@ def read_findings(settings: KafkaSettings, hours: Hours, findings: Findings) -> 
         for messages in _messages(settings):
             for message in messages:
                 retained.add(*message)
-        hours = Hours(_whole_start(topic, hours, retained), hours.end_us)
+        hours = Period(_whole_start(topic, hours, retained), hours.end_us)
         notes.append(
             f"Retention has removed the start of the topic, so clicks before "
             f"{moment(hours.start_us or 0)} UTC are left out: their hours may not be whole."
         )
     retained = Retained(cut)
-    hours_held, foreign = _gather(settings, hours, findings, retained if cut else None)
+    hours_held, foreign = _gather(settings, hours, data, retained if cut else None)
     if cut:
         _whole_start(topic, hours, retained)
     if not any(map(hours.holds, hours_held)):
         held = f"Its hours run from {min(hours_held)} to {max(hours_held)}" if hours_held else ""
-        raise UsageError(f"{topic}: no totals {hours}. {held or 'Does `detector run` write to it?'}")
+        raise UsageError(f"{topic}: no totals {bounds(hours)}. {held or 'Does `detector run` write to it?'}")
 
-    notes.append(f"This covers whole hours, {hours}.")
+    notes.append(f"This covers whole hours, {bounds(hours)}.")
     if hours.start_us is not None and hours.first < min(hours_held):
         notes.append(f"The topic has no totals before {min(hours_held)}.")
-    if hours != Hours(None, None):
+    if hours.bounded:
         notes.append("An incident that reaches into that period is shown whole.")
     if foreign:
         notes.append(f"Left out: {counted(foreign, 'message')} that this version did not write.")
     with suppress(MissingTopic):
-        notes += _read_dead_letters(settings, hours, findings)
+        notes += _read_dead_letters(settings, hours, data)
     return Origin(f"Kafka topic {topic}", notes=notes)
 
 
@@ -98,7 +72,7 @@ def _cut_partitions(settings: KafkaSettings, name: str) -> list[int]:
         return [partition for partition, start in topics.starts(topics.require(name)).items() if start > 0]
 
 
-def _whole_start(topic: str, hours: Hours, retained: Retained) -> int:
+def _whole_start(topic: str, hours: Period, retained: Retained) -> int:
     """Where the period starts, which must be in the part of the topic that is whole."""
     whole_us = retained.whole_from_us()
     start_us = whole_us if hours.start_us is None else hours.start_us
@@ -110,7 +84,7 @@ def _whole_start(topic: str, hours: Hours, retained: Retained) -> int:
         )
     if start_us < whole_us or (hours.end_us is not None and hours.end_us <= whole_us):
         raise UsageError(
-            f"{topic}: retention has removed messages, so the totals {hours} may be too low. "
+            f"{topic}: retention has removed messages, so the totals {bounds(hours)} may be too low. "
             f"The topic is whole with --from {iso_time(whole_us).replace(':00.000Z', 'Z')} or later. "
             f"For earlier hours, {mend}"
         )
@@ -133,7 +107,7 @@ def _message(value: bytes) -> _Message | None:
 
 
 def _gather(
-    settings: KafkaSettings, hours: Hours, findings: Findings, retained: Retained | None
+    settings: KafkaSettings, hours: Period, data: ReportData, retained: Retained | None
 ) -> tuple[set[str], int]:
     """Returns all the hours that the topic has totals for, and how many of its messages are not ours."""
     # Held as bytes, which take less memory.
@@ -148,21 +122,21 @@ def _gather(
                 foreign += 1
             elif isinstance(message, Flag) and hours.holds(message.timestamp):
                 flags.append(message)
-            elif isinstance(message, Case) and message.start < hours.beyond and message.end >= hours.first:
+            elif isinstance(message, Case) and hours.overlaps(message):
                 cases.append(message)
             elif isinstance(message, Totals):
                 hours_held.add(message.hour)
-                if hours.holds(message.hour) and findings.concerns(message.publisher_id):
+                if hours.holds(message.hour) and data.concerns(message.publisher_id):
                     latest[message.publisher_id, message.hour, message.part] = encode(message)
-        findings.casebook.add_cases(cases)
-        findings.add_flags(flags)
+        data.casebook.add_cases(cases)
+        data.add_flags(flags)
     values = iter(latest.values())
     while some := list(islice(values, _TOTALS_AT_ONCE)):
-        findings.add_totals([_decode_totals(value) for value in some])
+        data.add_totals([_decode_totals(value) for value in some])
     return hours_held, foreign
 
 
-def _read_dead_letters(settings: KafkaSettings, hours: Hours, findings: Findings) -> list[str]:
+def _read_dead_letters(settings: KafkaSettings, hours: Period, data: ReportData) -> list[str]:
     """An unreadable record has no event time, so the broker's time places it. Returns any notes."""
     doubtful = set(_cut_partitions(settings, settings.dead_letter_topic))
     for records in read_to_end(settings, settings.dead_letter_topic):
@@ -178,5 +152,5 @@ def _read_dead_letters(settings: KafkaSettings, hours: Hours, findings: Findings
             )
             places.append(f"{topic}, partition {partition}, offset {offset}")
             causes.append(cause)
-        findings.add_rejections(pl.Series(places, dtype=pl.String), pl.Series(causes, dtype=pl.String))
+        data.add_rejections(pl.Series(places, dtype=pl.String), pl.Series(causes, dtype=pl.String))
     return ["Retention has removed dead letters, so more records may have been rejected."] if doubtful else []

@@ -2,11 +2,18 @@
 
 from decimal import Decimal
 
+from detector.billing.period import Period
 from detector.engine.catalogue import REASONS
+from detector.messages.findings import FindingMessage
 from detector.messages.incidents import Case
 from detector.messages.wire import MICROS, iso_time, times_us
 
 NO_PUBLISHER = "(no publisher)"
+LABELS = {"gross": "Gross", "invalid": "GIVT", "suspicious": "SIVT", "unbillable": "Unbillable", "net": "Net"}
+UNREVIEWED = (
+    "Unreviewed: these are live verdicts, made without hindsight or conversions. They miss slow fraud and "
+    "can wrong a crowd. Before paying, run `detector scan` with the review on."
+)
 _MEANINGS = {reason.code: reason.summary for reason in REASONS}
 
 
@@ -29,7 +36,12 @@ def short(text: str, length: int = 64) -> str:
 
 def meaning(code: str) -> str:
     """A topic may hold codes from another version."""
-    return _MEANINGS.get(code, short(code)).removesuffix(".")
+    if code in _MEANINGS:
+        return _MEANINGS[code].removesuffix(".")
+    # The review takes a second to import, which a report without it can save.
+    from detector.review import MEANINGS
+
+    return MEANINGS.get(code, short(code))
 
 
 def publisher_name(publisher: str | None, length: int = 64) -> str:
@@ -82,7 +94,17 @@ def period(first_us: int, last_us: int) -> str:
     return f"{first} to {last.removeprefix(first.split()[0] + ' ')} UTC"
 
 
-def lasted(case: Case) -> int:
+def bounds(billed: Period) -> str:
+    """
+    >>> bounds(Period(end_us=90 * MICROS))
+    'from the start to 1970-01-01 00:01:30 UTC'
+    """
+    start = "the start" if billed.start_us is None else f"{moment(billed.start_us)} UTC"
+    end = "the end" if billed.end_us is None else f"{moment(billed.end_us)} UTC"
+    return f"from {start} to {end}"
+
+
+def lasted(case: Case | FindingMessage) -> int:
     start, end = times_us([case.start, case.end]).tolist()
     return int(end - start)
 

@@ -5,7 +5,7 @@ import pytest
 from detector.engine.verdicts import Incident
 from detector.messages.flags import FlagWriter
 from detector.messages.incidents import IncidentWriter
-from detector.report.findings import Findings
+from detector.report.data import ReportData
 from detector.report.page import Origin, write_report
 from detector.settings import load_settings
 from tests.judged import START_US, judged
@@ -13,14 +13,14 @@ from tests.judged import START_US, judged
 
 @pytest.fixture
 def gather():
-    """Findings from `judged` clicks, with an incident for each culprit."""
+    """ReportData from `judged` clicks, with an incident for each culprit."""
 
     def gather(clicks, publisher=None, settings=None):
         settings = load_settings(None, settings)
         batch, verdicts = judged(clicks)
-        findings = Findings(settings, publisher=publisher)
-        findings.add_clicks(batch.frame, verdicts)
-        findings.add_flags(FlagWriter(settings).describe(batch.frame, verdicts))
+        data = ReportData(settings, publisher=publisher)
+        data.add_clicks(batch.frame, verdicts)
+        data.add_flags(FlagWriter(settings).describe(batch.frame, verdicts))
         incidents = {}
         for row, culprit in zip(verdicts.flags.rows, verdicts.flags.culprits, strict=True):
             if culprit:
@@ -30,17 +30,17 @@ def gather():
                 incident.end_us = max(incident.end_us, click.get("timestamp", 0))
                 incident.reasons[click.get("code", "device_rate")] = incident.clicks
                 incident.publishers[click.get("publisher_id")] = incident.clicks
-        findings.casebook.add_cases(map(IncidentWriter(settings).describe, incidents.values()))
-        return findings
+        data.casebook.add_cases(map(IncidentWriter(settings).describe, incidents.values()))
+        return data
 
     return gather
 
 
 @pytest.fixture
 def render():
-    def render(findings, name="clicks.csv"):
+    def render(data, name="clicks.csv"):
         page = io.BytesIO()
-        write_report(findings, Origin(name, {"ip": name}, [name]), page, None)
+        write_report(data, Origin(name, {"ip": name}, [name]), page, None)
         return page.getvalue().decode()
 
     return render

@@ -97,9 +97,9 @@ def test_tables_sort_filter_unfold_and_download(show, gather, render):
 def test_hostile_text_stays_text_and_fits_a_phone(show, gather, render):
     fields = dict.fromkeys(("publisher_id", "click_id", "ip", "device_id", "campaign_id", "code"), HOSTILE)
     clicks = [{**fields, "verdict": "invalid", "cost": 1e11}] * 20
-    findings = gather([*clicks, {"publisher_id": "W" * 5000}], settings={"output.currency": HOSTILE})
-    findings.add_rejections(pl.Series([HOSTILE]), pl.Series([HOSTILE]))
-    tab = show(render(findings, HOSTILE), width=340)
+    data = gather([*clicks, {"publisher_id": "W" * 5000}], settings={"output.currency": HOSTILE})
+    data.add_rejections(pl.Series([HOSTILE]), pl.Series([HOSTILE]))
+    tab = show(render(data, HOSTILE), width=340)
     assert tab.locator("img").count() == 0
     assert tab.inner_text(".holds h3").startswith("</script><img src=x")
     assert "\u202e" not in tab.content()
@@ -134,9 +134,9 @@ def test_a_publishers_page_holds_nothing_of_others_and_no_address_or_device(gath
         {"ip": "90817", "device_id": "44551", "click_id": "90817+44551+k"},
     ]
     clicks = traffic() + [{**each, "publisher_id": "farm", "verdict": "invalid"} for each in others]
-    findings = gather(clicks, publisher="farm")
-    findings.add_rejections(pl.Series(["rival.csv:1"]), pl.Series(["rival row"]))
-    page = with_embedded_csv(render(findings, "rival.csv"))
+    data = gather(clicks, publisher="farm")
+    data.add_rejections(pl.Series(["rival.csv:1"]), pl.Series(["rival row"]))
+    page = with_embedded_csv(render(data, "rival.csv"))
     assert "47 of your 47 clicks" in page
     assert "(198.51.*.*)" in page
     assert "shoes" in page

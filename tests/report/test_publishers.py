@@ -6,8 +6,8 @@ import pytest
 from detector.report.publishers import publisher_csv
 
 
-def rows(findings):
-    return list(csv.DictReader(io.StringIO(publisher_csv(findings).decode("utf-8-sig"))))
+def rows(data):
+    return list(csv.DictReader(io.StringIO(publisher_csv(data).decode("utf-8-sig"))))
 
 
 def traffic(publisher, cost=0.1, **counts):

@@ -1,0 +1,1 @@
+"""What each publisher is owed for a period, and whether to pay it."""
