@@ -264,9 +264,9 @@ def cells_are_scanned_inside_their_spans(random):
     """`text_spans` lends a kernel all memory between Polars' buffers, where any index is in bounds."""
     for value in random.choices([*inputs.IDS, *inputs.NUMBERS], k=20):
         data, flaws = inputs.damaged(random, value.encode(), b"0.E+1e "), np.empty(2, np.uint8)
-        _find_flaws(fenced(data, True), np.array([0]), np.array([len(data)]), flaws[:1])
+        _find_flaws(fenced(data, True), np.array([0]), np.array([len(data)]), 1, flaws[:1])
         around = bytes(random.choices(b"0.E+1e ", k=4))
-        _find_flaws(fenced(around + data + around, False), np.array([4]), np.array([len(data)]), flaws[1:])
+        _find_flaws(fenced(around + data + around, False), np.array([4]), np.array([len(data)]), 1, flaws[1:])
         assert flaws[0] == flaws[1], data
 
 
