@@ -6,7 +6,9 @@ behaves as no crowd of people does, and that works for it. Where there is doubt,
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from detector.billing.statement import BLAME
@@ -29,6 +31,8 @@ NOBODYS = frozenset(
 )
 VOLLEY = "device_volley"
 """With no device id, it is a scanner that opens every link of a message."""
+DISGUISE = "device_disguise"
+"""From a great many addresses, it may be an id that a faulty app gives to all its users."""
 
 _SOURCES = ("device_", "address_", "subnet_")
 _ABOUT_THE_CROWD = "device_company"
@@ -39,21 +43,34 @@ _MOSTLY = 0.5
 _LEAST_PART = 0.1
 _LEAST_ODDS = 5
 _MOST_ROWS = 500_000
+_SKETCH_BITS = 64
+_MANY_ADDRESSES = 32  # bits of the sketch, which about 44 addresses set
 
 _AMOUNTS = {"publisher_id": pl.String(), "clicks": pl.Int64(), "cost": pl.Int128()}
-_COUNTS = {"machinelike": pl.Int64(), "nobodys": pl.Int64()}
-_CAMPAIGNS = {"low_campaign": pl.UInt64(), "high_campaign": pl.UInt64()}
+_SKETCHES = {"campaigns": pl.UInt64(), "addresses": pl.UInt64()}
+
+
+class _Reading(NamedTuple):
+    """What a flag's reasons say."""
+
+    source: int
+    """Which of them names it."""
+    machinelike: bool
+    nobodys: bool
+    disguised: bool
+
+
+_COUNTS = dict.fromkeys(_Reading._fields[1:], pl.Int64())
 
 
 class LiveBlame:
     def __init__(self) -> None:
         self._denied = Sums(pl.Schema(_AMOUNTS), ["publisher_id"], pl.sum("clicks", "cost"))
         self._sources = Sums(
-            pl.Schema({"source": pl.UInt64(), **_AMOUNTS, **_COUNTS, **_CAMPAIGNS}),
+            pl.Schema({"source": pl.UInt64(), **_AMOUNTS, **_COUNTS, **_SKETCHES}),
             ["source", "publisher_id"],
             pl.sum("clicks", "cost", *_COUNTS),
-            pl.min("low_campaign"),
-            pl.max("high_campaign"),
+            pl.col(*_SKETCHES).bitwise_or(),
         )
 
     def add_denied(self, flags: Sequence[Flag]) -> None:
@@ -67,25 +84,23 @@ class LiveBlame:
             self._denied.add(_amounts(denied))
 
     def add_flags(self, flags: Sequence[Flag]) -> None:
-        fraud, sources, machinelike, nobodys = [], [], [], []
+        fraud, sources, readings = [], [], []
         for flag in flags:
             if not flag.unbillable:
                 reasons = flag.reasons
-                reading = _read(flag.device_id is None, *[reason.code for reason in reasons])
-                if reading:
+                if reading := _read(flag.device_id is None, *[reason.code for reason in reasons]):
                     fraud.append(flag)
-                    sources.append(reasons[reading[0]].entity)
-                    machinelike.append(reading[1])
-                    nobodys.append(reading[2])
+                    sources.append(reasons[reading.source].entity)
+                    readings.append(reading)
         if not fraud:
             return
-        campaigns = pl.lit(pl.Series([flag.campaign_id for flag in fraud], dtype=pl.String))
+        _, *counts = zip(*readings, strict=True)
         self._sources.add(
             _amounts(fraud).with_columns(
+                *map(pl.Series, _COUNTS, counts),
                 source=pl.Series(sources).hash(),
-                machinelike=pl.Series(machinelike),
-                nobodys=pl.Series(nobodys),
-                **dict.fromkeys(_CAMPAIGNS, pl.when(campaigns.is_not_null()).then(campaigns.hash())),
+                campaigns=_sketch([flag.campaign_id for flag in fraud]),
+                addresses=_sketch([flag.ip for flag in fraud]),
             )
         )
         if self._sources.rows > 3 * _MOST_ROWS:
@@ -101,16 +116,16 @@ class LiveBlame:
         valid = bill.filter(kind=Kind.NET).select("publisher_id", size=pl.col("clicks") / pl.sum("clicks"))
         rows = self._sources.table().join(valid, on="publisher_id", how="left", nulls_equal=True)
         flags, size = pl.sum("clicks").over("source"), pl.col("size").fill_null(0)
-        several_campaigns = pl.min("low_campaign") != pl.max("high_campaign")
-        one_campaign = (several_campaigns & ~several_campaigns.over("source")).fill_null(False)
+        campaigns, addresses = (pl.col(name).bitwise_or().bitwise_count_ones() for name in _SKETCHES)
+        machinelike, nobodys, disguised = (pl.sum(name).over("source") / flags for name in _COUNTS)
+        one_campaign = (campaigns > 1) & (campaigns.over("source") == 1)
+        shared_id = (disguised >= _MOSTLY) & (addresses.over("source") >= _MANY_ADDRESSES)
+        doubtful = (flags < _LEAST_FLAGS) | (nobodys >= _MOSTLY) | one_campaign | shared_id
         part = pl.col("clicks") / flags
         rows = rows.with_columns(
             part=part,
             favoured=(part >= _LEAST_PART) & (part * (1 - size) >= _LEAST_ODDS * size * (1 - part)),
-            telling=(flags >= _LEAST_FLAGS)
-            & (pl.sum("machinelike").over("source") >= _LEAST_MACHINELIKE * flags)
-            & (pl.sum("nobodys").over("source") < _MOSTLY * flags)
-            & ~one_campaign,
+            telling=(machinelike >= _LEAST_MACHINELIKE) & ~doubtful,
         )
         works_for_a_few = (pl.col("part") * pl.col("favoured")).sum().over("source") > _MOSTLY
         blamed = rows.filter("telling", "favoured", works_for_a_few)
@@ -118,13 +133,21 @@ class LiveBlame:
 
 
 @lru_cache(maxsize=4096)
-def _read(anonymous: bool, *codes: str) -> tuple[int, bool, bool] | None:
-    """Which reason names the source, and whether the flag is machinelike and nobody's. None for a crowd's."""
+def _read(anonymous: bool, *codes: str) -> _Reading | None:
+    """None for a flag that is about a crowd or a rule alone."""
     for index, code in enumerate(codes):
         if code.startswith(_SOURCES) and code != _ABOUT_THE_CROWD:
             nobodys = not NOBODYS.isdisjoint(codes) or (anonymous and VOLLEY in codes)
-            return index, not MACHINELIKE.isdisjoint(codes), nobodys
+            return _Reading(index, not MACHINELIKE.isdisjoint(codes), nobodys, DISGUISE in codes)
     return None
+
+
+def _sketch(values: list[str | None]) -> pl.Series:
+    """A bit for each value. ORed together, they tell one value from a few and from many, in fixed room."""
+    texts = pl.Series(values, dtype=pl.String)
+    return pl.Series(
+        texts.is_not_null().to_numpy().astype(np.uint64) << texts.hash().to_numpy() % _SKETCH_BITS
+    )
 
 
 def _amounts(flags: Sequence[Flag]) -> pl.DataFrame:

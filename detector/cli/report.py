@@ -7,6 +7,7 @@ import typer
 
 from detector.cli.options import BootstrapServers, Config, From, Set, To, period_from, settings_from
 from detector.cli.scan import Publisher
+from detector.errors import UsageError
 
 
 def report(
@@ -28,6 +29,7 @@ def report(
     flags = {"kafka.bootstrap_servers": bootstrap_servers, "kafka.output_topic": output_topic}
     settings = settings_from(config, assignments, flags=flags)
 
+    from detector.billing.allowed import allowed_publishers
     from detector.billing.period import Period
     from detector.report.data import ReportData
     from detector.report.outputs import open_outputs
@@ -38,11 +40,17 @@ def report(
     targets = report_targets("--report", page)
     console = console_beside(targets)
     data = ReportData(settings, publisher=publisher)
-    with open_outputs(targets, [config]) as files:
+    with open_outputs(targets, [config, settings.rules.lists]) as files:
         with console.status(f"Reading {settings.kafka.output_topic}"):
             origin = read_topic(settings.kafka, Period(start_us, end_us), data)
+        if settings.rules.lists and (bars := data.timeline.bars()):
+            try:
+                data.allowed = allowed_publishers(settings.rules.lists, data.bill(), bars.last_us)
+            except UsageError as error:
+                # The lists may live only where the service runs, and it has applied them to its flags.
+                origin.warnings.append(f"{error}. A publisher allowed since it was flagged may be held.")
         write_report(data, origin, files["--report"], files.get(TABLE))
-    print_summary(console, data)
+    print_summary(console, data, origin.warnings)
     console.print()
     print_origin(console, origin)
     print_written(console, targets)
