@@ -1,4 +1,4 @@
-"""`detector demo`: simulated traffic through the real engine."""
+"""`detector demo`: simulated traffic through the live pass and the review."""
 
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ def demo(
     ] = Path("report.html"),
     seconds: Annotated[
         float, typer.Option(min=0, max=3600, metavar="N", help="How long the live view plays in a terminal.")
-    ] = 15,
+    ] = 6,
     config: Config = None,
     assignments: Set = None,
 ) -> None:
@@ -25,23 +25,21 @@ def demo(
 
     from detector.api import new_engine
     from detector.report.compiling import compile_notice
-    from detector.report.demo import play, print_caught
-    from detector.report.findings import Findings
+    from detector.report.demo import play
+    from detector.report.demo_answer import print_answer
     from detector.report.outputs import open_outputs
     from detector.report.page import TABLE, Origin, report_targets, write_report
-    from detector.report.summary import console_beside, print_holds, print_written
+    from detector.report.summary import console_beside, print_written
 
     targets = report_targets("--report", page)
     console = console_beside(targets)
-    findings = Findings(settings)
     inputs = [config, settings.rules.lists, settings.training.known_good]
     with open_outputs(targets, inputs) as files, compile_notice(partial(console.print, soft_wrap=True)):
-        grade = play(console, new_engine(settings), findings, seed, seconds)
+        evaluation, data = play(console, new_engine(settings), seed, seconds)
         origin = Origin(
             "Simulated traffic", notes=[f"Made by `detector demo --seed {seed}`. No click is real."]
         )
-        write_report(findings, origin, files["--report"], files.get(TABLE))
-    print_holds(console, findings)
-    print_caught(console, grade)
+        write_report(data, origin, files["--report"], files.get(TABLE))
+    print_answer(console, data, evaluation)
     print_written(console, targets)
-    console.print("Now try your own clicks: detector scan FILE --report report.html")
+    console.print("On your own clicks: detector scan FILE --conversions FILE --report report.html")

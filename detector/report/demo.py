@@ -1,90 +1,89 @@
-"""Plays simulated traffic through an engine, and shows what it caught."""
+"""Plays a simulated day through the live pass and the review, and shows each as it works."""
 
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 
-import numpy as np
 import polars as pl
 from rich.console import Console
 from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
+from detector.clicks.batch import ClickBatch
 from detector.engine.core import Engine
-from detector.engine.verdicts import Verdict
-from detector.messages.wire import HOUR_US, MICROS
-from detector.report.findings import Findings
-from detector.report.grading import Grade, grade
+from detector.engine.verdicts import Verdicts
+from detector.errors import UsageError
+from detector.messages.incidents import Case
+from detector.messages.wire import HOUR_US
+from detector.report.data import ReportData
+from detector.report.grading.evaluation import Evaluation, evaluate
+from detector.report.grading.labelling import GUILTY, Labelling
 from detector.report.live import LiveView
-from detector.report.recorder import Recorder
-from detector.report.summary import plain_table
-from detector.report.wording import duration, percent, short
-from detector.simulation import as_batch, simulate
+from detector.report.wording import counted
+from detector.simulation import as_batch, as_conversions, simulate_market
 
-HOURS = 3
-_STEPS = 120
-_BAR = 20
+# With fewer clicks, a small publisher is due too few conversions for their absence to tell.
+HOURS, RATE = 24, 4.0
+_STEPS = 78
 
 
-def play(console: Console, engine: Engine, findings: Findings, seed: int, seconds: float) -> Grade:
-    """In a terminal, draw a live view for `seconds`. Elsewhere, print each incident as it opens."""
-    console.print(f"{HOURS} simulated hours of crowds, bots and click farms. The detector sees no labels.\n")
-    clicks = pl.concat(simulate(seed=seed, hours=HOURS))
-    labels = clicks.drop_in_place("label")
-    start_us = clicks["timestamp"][0] // HOUR_US * HOUR_US
-    view = LiveView(start_us, start_us + HOURS * HOUR_US, console.width)
-    recorder, judged = Recorder(engine.settings, [findings]), []
-    watched = console.is_interactive
-    with Live(Spinner("dots", "Starting"), console=console, transient=not watched) as live:
-        for frame in _paced(clicks, seconds if watched else 0):
-            batch = as_batch(frame)
-            judged.append(verdicts := engine.process(batch.frame))
-            cases = recorder.add(batch, verdicts)
-            if watched:
-                view.add(batch.frame, verdicts, cases)
-                live.update(view.draw(engine.status()), refresh=True)
-                continue
-            for case in (case for case in cases if case.status == "opened"):
-                console.print(f"{case.end[11:19]}  {short(case.culprit)}: {case.text}", soft_wrap=True)
-    recorder.add_incidents(engine.close_incidents())
-    return grade(
-        labels,
-        np.concatenate([each.verdict for each in judged]) != Verdict.VALID,
-        unbillable=np.concatenate([each.unbillable for each in judged]),
-        times_us=clicks["timestamp"],
-        cost=clicks["cost"],
+def play(console: Console, engine: Engine, seed: int, seconds: float) -> tuple[Evaluation, ReportData]:
+    """In a terminal, the live pass is drawn for `seconds`."""
+    settings = engine.settings
+    if settings.review.enabled and settings.review.dimensions:
+        raise UsageError("the demo's clicks have no fields of your own: add --set review.dimensions=")
+    clicks, conversions = simulate_market(seed=seed, hours=HOURS, rate=RATE)
+    console.print(
+        f"A simulated day at an ad network, which pays {clicks['publisher_id'].n_unique():,} publishers for "
+        f"{len(clicks):,} clicks.\nSome of them cheat. The detector is not told which."
     )
+    _step(console, "The live pass", "judges each click as it comes, and stops crude fraud.")
+    start_us = clicks["timestamp"][0] // HOUR_US * HOUR_US
+    view = LiveView(start_us, start_us + HOURS * HOUR_US, console.width, settings.output.currency)
+    watched, judged = console.is_interactive, 0
+
+    with ExitStack() as showing:
+        live = Live(Spinner("dots", "Starting"), console=console, auto_refresh=False)
+        if watched:
+            showing.enter_context(live)
+
+        def watch(frame: pl.DataFrame, verdicts: Verdicts, cases: list[Case]) -> None:
+            nonlocal judged
+            judged += len(frame)
+            view.add(frame, verdicts, cases)
+            if watched:
+                live.update(view.draw(engine.status()), refresh=True)
+            if judged == len(clicks):
+                showing.close()
+                if not watched:
+                    console.print(Text("  ") + view.tally())
+                if settings.review.enabled:
+                    _step(
+                        console,
+                        "The review",
+                        "compares publishers over the whole day, and decides the money.",
+                    )
+                    showing.enter_context(console.status("Reviewing"))
+
+        batches = _paced(clicks, seconds if watched else 0)
+        labelling = Labelling(guilty_column=GUILTY)
+        evaluation, data = evaluate(engine, batches, [as_conversions(conversions)], labelling, watch=watch)
+    if outcome := data.outcome:
+        findings, lifted = counted(len(outcome.findings), "finding"), counted(outcome.lifted, "live flag")
+        conversions_joined = counted(outcome.conversions.joined, "conversion")
+        console.print(f"  It weighed {conversions_joined}: the installs and sales that clicks led to.")
+        console.print(f"  It made {findings} of fraud, and lifted {lifted}.")
+    return evaluation, data
 
 
-def _paced(clicks: pl.DataFrame, seconds: float) -> Iterator[pl.DataFrame]:
+def _step(console: Console, name: str, deed: str) -> None:
+    console.print(Text.assemble("\n", (name, "bold"), f" {deed}"))
+
+
+def _paced(clicks: pl.DataFrame, seconds: float) -> Iterator[ClickBatch]:
     """A step that overruns, as one that compiles does, is not made up for."""
     for frame in clicks.iter_slices(-(-len(clicks) // _STEPS)):
         due = time.monotonic() + seconds / _STEPS
-        yield frame
+        yield as_batch(frame)
         time.sleep(max(0.0, due - time.monotonic()))
-
-
-def print_caught(console: Console, result: Grade) -> None:
-    console.print(Text("\nAgainst the simulator's labels", "bold"))
-    table = plain_table("attack", ">clicks", ">caught", "", ">first flag")
-    attacks = [label for label in result.labels.values() if label.side == "fraud"]
-    for attack in sorted(attacks, key=lambda attack: -attack.clicks):
-        filled = round(_BAR * attack.flagged / attack.clicks)
-        wait = attack.seconds_to_detect
-        table.add_row(
-            attack.label.replace("_", " "),
-            f"{attack.clicks:,}",
-            percent(attack.flagged, attack.clicks),
-            Text.assemble(("━" * filled, "green"), ("·" * (_BAR - filled), "dim")),
-            "never" if wait is None else f"after {duration(round(wait * MICROS))}",
-        )
-    console.print(table)
-    for verb, part, whole, side in (
-        ("Caught", result.fraud_flagged, result.fraud_clicks, "fraudulent"),
-        ("Wrongly flagged", result.honest_flagged, result.honest_clicks, "honest"),
-    ):
-        console.print(
-            Text.assemble(
-                (f"{verb} {percent(part, whole)}", "bold"), f" of {side} clicks ({part:,} of {whole:,})"
-            )
-        )

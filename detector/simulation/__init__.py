@@ -1,6 +1,6 @@
 """Simulated click traffic, honest and fraudulent, with every click labelled by its kind."""
 
-from detector.simulation.formats import as_batch, json_values
+from detector.simulation.formats import as_batch, as_conversions, json_values
 from detector.simulation.labels import (
     ATTACKS,
     CLOSE_CALLS,
@@ -25,6 +25,7 @@ __all__ = [
     "NEUTRAL",
     "ROLES",
     "as_batch",
+    "as_conversions",
     "json_values",
     "simulate",
     "simulate_market",

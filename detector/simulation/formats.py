@@ -9,7 +9,7 @@ import polars as pl
 import polars.selectors as cs
 from polars.io.plugins import register_io_source
 
-from detector.clicks.batch import TIME_FIELDS, ClickBatch
+from detector.clicks.batch import REVIEW_FIELDS, SCHEMA, TIME_FIELDS, ClickBatch
 from detector.errors import UsageError
 from detector.simulation.render import COLUMNS
 
@@ -42,11 +42,17 @@ def json_values(frame: pl.DataFrame, times: Times = "epoch") -> list[bytes]:
 
 
 def as_batch(frame: pl.DataFrame) -> ClickBatch:
-    """A simulated frame as the engine and the message writers take it. The `label` column stays in it."""
+    """A simulated frame as the engine, the review and the message writers take it. Its labels stay in it."""
+    absent = (pl.lit(None, SCHEMA[name]).alias(name) for name in REVIEW_FIELDS if name not in frame.columns)
     return ClickBatch(
-        frame.with_columns(rejection=pl.lit(None, pl.String), skipped=False),
+        frame.with_columns(*absent, rejection=pl.lit(None, pl.String), skipped=False),
         lambda rows: json_values(frame[rows], "iso"),
     )
+
+
+def as_conversions(frame: pl.DataFrame) -> pl.DataFrame:
+    """Simulated conversions as the review takes them."""
+    return frame.with_columns(rejection=pl.lit(None, pl.String))
 
 
 def format_of(path: Path, option: str = "--out", otherwise: Format | None = None) -> Format:

@@ -1,35 +1,48 @@
 import io
 import re
 
+import polars as pl
 from rich.console import Console
 from typer.testing import CliRunner
 
 from detector.api import new_engine
 from detector.cli.main import app
 from detector.report import demo
-from detector.report.findings import Findings
+from detector.report.demo_answer import print_answer
 from detector.settings import load_settings
 
 
-def test_without_a_terminal_it_prints_plain_lines_and_writes_the_report(tmp_path, monkeypatch):
+def test_without_a_terminal_it_ends_on_the_answer_that_the_report_gives(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(demo, "HOURS", 3)
     output = CliRunner().invoke(app, ["demo"], catch_exceptions=False).stdout
     assert "\x1b" not in output
-    assert re.search(r"(?m)^\d\d:\d\d:\d\d  \w+:", output)
-    assert float(re.search(r"Caught ([\d.]+)% of fraudulent", output)[1]) > 60
-    assert "of honest clicks" in output
-    assert re.search(r"Hold payment on \d+ publishers", output)[0] in (tmp_path / "report.html").read_text()
+    steps = ["The live pass", "The review", "Hold payment", "The case against", "simulator's truth", "Wrote"]
+    assert sorted(steps, key=output.index) == steps
+    assert output[: output.index("Hold payment")].count("\n") <= 12
+
+    holds = pl.read_csv("report-publishers.csv").filter(advice="hold")
+    assert f"Hold payment on {len(holds)} publishers, blamed for {holds['blamed_cost'].sum():,.2f}" in output
+    accused, evidence = re.search(r"The case against (\w+).*\n +- ([\w%, ]{20})", output).groups()
+    assert accused in holds["publisher_id"]
+    assert evidence in (tmp_path / "report.html").read_text()
+    live, reviewed = map(float, re.search(r"fraud money caught +([\d.]+)% +([\d.]+)%", output).groups())
+    assert reviewed > live > 0
 
 
-def test_the_live_view_fits_a_small_terminal(monkeypatch):
+def test_the_live_view_fits_a_small_terminal_and_the_review_can_be_left_out(monkeypatch):
     monkeypatch.setattr(demo, "HOURS", 1)
     monkeypatch.setenv("TERM", "xterm")
-    screen, settings = io.StringIO(), load_settings()
+    screen, settings = io.StringIO(), load_settings(None, {"review.enabled": False})
     console = Console(file=screen, force_terminal=True, force_interactive=True, width=80, height=24)
-    demo.play(console, new_engine(settings), Findings(settings), seed=1, seconds=0)
+    evaluation, data = demo.play(console, new_engine(settings), seed=1, seconds=0)
     shown = re.sub(r"\x1b\[[?\d;]*\w", "", screen.getvalue())
-    assert "warming up" in shown
-    last = shown[shown.rindex(" Simulated traffic") :].rstrip("\n").splitlines()
-    assert len(last) <= 22
+    assert shown.count("clicks flagged") > 10
+    last = shown[shown.rindex("clicks flagged") :].rstrip("\n").splitlines()
+    assert len(last) <= 18
     assert max(map(len, last)) <= 80
-    assert re.search(r"\d clicks  since \d\d:\d\d", "".join(last))
+    assert re.search(r"\d clicks  since \d\d:\d\d", shown)
+
+    print_answer(console, data, evaluation)
+    assert "fraud money caught" in screen.getvalue()
+    assert "The review" not in screen.getvalue()

@@ -3,10 +3,13 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import average_precision_score
 
 from detector.errors import UsageError
 from detector.report.grading import baselines, grade
-from detector.report.grading.sides import Named, sides_of
+from detector.report.grading.grades import Truth
+from detector.report.grading.guilt import Guilt, average_precision
+from detector.report.grading.sides import Named, passing_labels, sides_of
 
 SECOND = 1_000_000
 
@@ -30,9 +33,80 @@ def test_figures_worked_out_on_paper():
     assert (result.mean_recall, result.lowest_recall) == (pytest.approx(1 / 3), 0)
     assert (result.honest_clicks, result.fraud_clicks, result.set_aside) == (4, 4, 1)
     assert (result.fraud_cost, result.fraud_cost_flagged, result.honest_cost_flagged) == (9, 3, 1.5)
+    assert (result.honest_cost, result.set_aside_cost) == (3.5, 9)
+    assert (result.fraud_money_caught, result.honest_money_taken) == (3 / 9, 1.5 / 3.5)
     bot, farm = result.labels["bot"], result.labels["farm"]
     assert (bot.seconds_to_detect, bot.precision, bot.cost_flagged) == (30, pytest.approx(2 / 3), 3)
     assert (farm.seconds_to_detect, farm.precision) == (None, None)
+
+
+def test_unbillable_fraud_is_caught_and_an_unbillable_honest_click_is_in_no_share():
+    labels = ["bot", "bot", "honest", "honest"]
+    result = grade(labels, [1, 0, 1, 0], unbillable=[1, 0, 1, 0], cost=[1, 3, 5, 7])
+    assert (result.recall, result.fraud_money_caught) == (0.5, 0.25)
+    assert (result.honest_cost, result.honest_money_taken, result.honest_share_flagged) == (7, 0, 0)
+
+
+def guilt_of(rows, passing=(), **columns):
+    """Each row is a publisher, a label and how many such clicks there are. A click costs 1."""
+    publishers, labels = zip(*(row[:2] for row in rows for _ in range(row[2])), strict=True)
+    truth = Truth(labels, Named(passing=passing), "label", cost=np.ones(len(labels)))
+    return Guilt(truth, pl.Series(publishers), **columns)
+
+
+@pytest.mark.parametrize(
+    ("fraud", "honest", "standing"),
+    [
+        (60, 340, "guilty"),
+        (60, 341, "borderline"),
+        (50, 0, "guilty"),
+        (49, 0, "borderline"),
+        (3, 97, "borderline"),
+        (3, 98, "innocent"),
+        (0, 1, "innocent"),
+    ],
+)
+def test_a_publisher_at_each_edge(fraud, honest, standing):
+    guilt = guilt_of([("p", "bot", fraud), ("p", "honest", honest), ("p", "unknown", 500), (None, "bot", 99)])
+    found = {name: getattr(guilt, name) for name in ("guilty", "innocent", "borderline")}
+    assert found == {name: {"p"} if name == standing else set() for name in found}
+
+
+def test_fraud_that_passes_through_makes_nobody_guilty():
+    rows = [("a", "fraud:competitor", 50), ("b", "fraud:farm", 50), ("c", "fraud:farm", 50), ("d", "ok", 50)]
+    behind = np.repeat([True, True, False, True], 50)
+    assert guilt_of(rows).guilty == {"a", "b", "c"}
+    assert guilt_of(rows, passing=["Fraud:Competitor"]).innocent == {"a", "d"}
+    assert guilt_of(rows, behind=behind).innocent == {"c", "d"}
+    assert guilt_of(rows, passing=["fraud:competitor"], behind=behind).guilty == {"b"}
+
+
+def test_holds_and_ranks_worked_out_on_paper():
+    rows = [("held", "bot", 50), ("held", "honest", 10), ("missed", "bot", 50), ("small", "bot", 9)]
+    rows += [("wronged", "honest", 10), ("paid", "bot", 1), ("paid", "honest", 40)]
+    guilt = guilt_of(rows)
+    flagged = np.repeat([True, True, False, True, True, True, False], [row[2] for row in rows])
+    result = guilt.grade(flagged, {"held", "small", "wronged"})
+    assert (result.guilty_held, result.innocent_held, result.borderline_held) == (1, 1, 1)
+    assert (result.guilty_missed, result.wrongly_held) == (["missed"], ["wronged"])
+    assert (guilt.innocent_cost, result.innocent_money_taken) == (50, 0.2)
+
+    ranked = {"publisher_id": ["small", "held", "wronged", "paid"], "score": [9.0, 3, 2, 1]}
+    ranking = guilt.ranking(pl.DataFrame({**ranked, "plain_sum": [9.0, 2, 3, 1]}))
+    assert (ranking.forest, ranking.plain_sum, ranking.chance) == (0.75, 0.5, 0.5)
+
+
+@given(st.lists(st.tuples(st.booleans(), st.integers(0, 5)), max_size=20))
+def test_average_precision_matches_scikit_learn_with_ties(rows):
+    wanted, scores = zip((True, 2), *rows, strict=True)
+    expected = average_precision_score(wanted, scores)
+    assert average_precision(pl.Series(wanted), pl.Series(scores)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("label", "complaint"), [("rival", "holds no `rival`"), ("ok", "`ok` is honest")])
+def test_only_fraud_that_is_there_can_pass_through(label, complaint):
+    with pytest.raises(UsageError, match=f"--passing.*{complaint}"):
+        passing_labels({"ok": 9, "bot": 1}, Named(passing=[label]))
 
 
 def test_time_to_detect_is_the_median_over_attacks_in_any_row_order():
@@ -83,6 +157,10 @@ def sides(labels, column="label", **named):
         ("legit mimic", "kind", {}, "hf"),
         ("legit_home legit_office mimic", "kind", {}, "hhf"),
         ("honest carrier_nat slow_ramp redelivery", "label", {}, "hhfn"),
+        ("honest honest:carrier_nat fraud:competitor neutral:redelivery", "label", {}, "hhfn"),
+        ("honest:flood_warning fraud:normal_pace neutral:bot human:farm", "label", {}, "hfnf"),
+        ("honest promotion paid_to_click double_click", "label", {}, "hhfn"),
+        ("organic promotion", "kind", {"honest": ["organic"]}, "hf"),
         ("organic campus mimic", "kind", {"honest": ["Campus"]}, "hhf"),
         ("a b c", "kind", {"honest": ["a,b"]}, "hhf"),
         ("a b c", "kind", {"fraud": ["a"], "neutral": ["c"]}, "fhn"),

@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 from detector.errors import UsageError
-from detector.report.grading.sides import Named, Side, canonical, refuse_too_many, sides_of
+from detector.report.grading.sides import Named, Side, canonical, passing_labels, refuse_too_many, sides_of
 
 # After this long without a click, a label's next click starts a new attack.
 _QUIET_US = 30 * 60 * 1_000_000
@@ -54,7 +54,13 @@ class Grade:
     """Clicks with an honest label that were unbillable, and so count on neither side."""
     fraud_cost: float | None
     fraud_cost_flagged: float | None
+    honest_cost: float | None
     honest_cost_flagged: float | None
+    set_aside_cost: float | None
+    fraud_money_caught: float | None
+    """The share of `fraud_cost` that was flagged."""
+    honest_money_taken: float | None
+    """The share of `honest_cost` that was flagged."""
     labels: dict[str, LabelGrade]
 
 
@@ -106,11 +112,19 @@ class Truth:
         )
         counts = dict(zip(names, np.bincount(code).tolist(), strict=True))
         self.sides = sides_of(counts, named, column)
+        self.passing = passing_labels(counts, named, column)
+
+        def bearing(wanted: Collection[str]) -> Mask:
+            return np.array([name in wanted for name in names], np.bool_)[code]
 
         self._times = None if times_us is None else self._checked(times_us, "times_us").astype(np.int64)
         costs = None if cost is None else self._checked(cost, "cost").astype(np.float64)
         self._cost = None if costs is None or np.isnan(costs).all() else np.nan_to_num(costs)
-        honest = np.array([self.sides[name] == "honest" for name in names], np.bool_)[code]
+        honest, fraud = (
+            bearing([name for name in names if self.sides[name] == side]) for side in ("honest", "fraud")
+        )
+        self.labelled: Mask = honest | fraud
+        self.blameable: Mask = fraud & ~bearing(self.passing)
         self._aside = honest & (False if unbillable is None else self._mask(unbillable, "unbillable"))
         self.honest: Mask = honest & ~self._aside
         order = np.arange(self._clicks) if self._times is None else np.argsort(self._times, kind="stable")
@@ -130,6 +144,9 @@ class Truth:
             raise UsageError(f"`{name}` must be true or false for each click")
         return array.astype(np.bool_)
 
+    def cost_of(self, clicks: Mask | NDArray[np.intp]) -> float | None:
+        return None if self._cost is None else round(float(self._cost[clicks].sum()), 6)
+
     def grade(self, flagged: ArrayLike) -> Grade:
         flags = self._mask(flagged, "flagged")
         wronged = np.flatnonzero(flags & self.honest)
@@ -143,20 +160,26 @@ class Truth:
         def total(amounts: list[float | None]) -> float | None:
             return None if self._cost is None else round(sum(filter(None, amounts)), 6)
 
+        fraud_cost, honest_cost = (total([g.cost for g in side]) for side in (fraud, honest))
+        cost_caught, cost_taken = (total([g.cost_flagged for g in side]) for side in (fraud, honest))
         return Grade(
-            precision=_ratio(caught, caught + len(wronged)),
-            recall=_ratio(caught, fraud_clicks),
+            precision=ratio(caught, caught + len(wronged)),
+            recall=ratio(caught, fraud_clicks),
             mean_recall=fmean(recalls) if recalls else None,
             lowest_recall=min(recalls, default=None),
-            honest_share_flagged=_ratio(len(wronged), int(self.honest.sum())),
+            honest_share_flagged=ratio(len(wronged), int(self.honest.sum())),
             honest_clicks=int(self.honest.sum()),
             honest_flagged=len(wronged),
             fraud_clicks=fraud_clicks,
             fraud_flagged=caught,
             set_aside=int(self._aside.sum()),
-            fraud_cost=total([g.cost for g in fraud]),
-            fraud_cost_flagged=total([g.cost_flagged for g in fraud]),
-            honest_cost_flagged=total([g.cost_flagged for g in honest]),
+            fraud_cost=fraud_cost,
+            fraud_cost_flagged=cost_caught,
+            honest_cost=honest_cost,
+            honest_cost_flagged=cost_taken,
+            set_aside_cost=self.cost_of(self._aside),
+            fraud_money_caught=ratio(cost_caught, fraud_cost),
+            honest_money_taken=ratio(cost_taken, honest_cost),
             labels={g.label: g for g in grades},
         )
 
@@ -178,13 +201,13 @@ class Truth:
             side=self.sides[name],
             clicks=len(rows),
             flagged=flagged,
-            share_flagged=_ratio(flagged, len(rows)),
-            precision=_ratio(flagged, flagged + wronged) if is_fraud else None,
+            share_flagged=ratio(flagged, len(rows)),
+            precision=ratio(flagged, flagged + wronged) if is_fraud else None,
             seconds_to_detect=seconds,
-            cost=None if self._cost is None else round(float(self._cost[rows].sum()), 6),
-            cost_flagged=None if self._cost is None else round(float(self._cost[rows[hits]].sum()), 6),
+            cost=self.cost_of(rows),
+            cost_flagged=self.cost_of(rows[hits]),
         )
 
 
-def _ratio(part: int, whole: int) -> float | None:
-    return part / whole if whole else None
+def ratio(part: float | None, whole: float | None) -> float | None:
+    return part / whole if whole and part is not None else None
