@@ -31,6 +31,8 @@ def main() -> None:
                 over = "" if cost.peer_recovered else "over "
                 stalls = f"{cost.worker_stall:.1f} s | {over}{cost.peer_stall:.1f} s"
                 print(f"| {role} | {fault} | {stalls} | {cost.recoveries} |", flush=True)
+                if cost.recoveries:
+                    print(cost.log, file=sys.stderr)
     if worst > ALLOWED_RATIO:
         sys.exit(f"The worker stalled {worst:.1f} times as long as librdkafka")
 

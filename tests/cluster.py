@@ -106,23 +106,24 @@ class Peer:
         common = {"bootstrap.servers": cluster.address, "log_level": 0}
         with closing(confluent_kafka.Consumer({**common, "group.id": cluster.name("peer")})) as consumer:
             self._group = consumer.consumer_group_metadata()
-        self._producer = confluent_kafka.Producer({**common, "transactional.id": cluster.name("peer")})
-        self._producer.init_transactions(PATIENCE_SECONDS)
+        self._options = {**common, "transactional.id": cluster.name("peer")}
 
     def run(self, stop):
-        producer = self._producer
+        """After an error it starts over with a new producer, as a worker does."""
+        while not stop.is_set():
+            with suppress(confluent_kafka.KafkaException):
+                self._commit_until(stop)
+
+    def _commit_until(self, stop):
+        producer = confluent_kafka.Producer(self._options)
+        producer.init_transactions(PATIENCE_SECONDS)
         while not stop.wait(SEND_SECONDS):
-            try:
-                producer.begin_transaction()
-                producer.produce(self._topic, b"flag")
-                offset = confluent_kafka.TopicPartition(self._topic, 0, len(self.commit_times))
-                producer.send_offsets_to_transaction([offset], self._group, PATIENCE_SECONDS)
-                producer.commit_transaction(PATIENCE_SECONDS)
-                self.commit_times.append(time.monotonic())
-            except confluent_kafka.KafkaException as error:
-                if not error.args[0].txn_requires_abort():
-                    raise
-                producer.abort_transaction(PATIENCE_SECONDS)
+            producer.begin_transaction()
+            producer.produce(self._topic, b"flag")
+            offset = confluent_kafka.TopicPartition(self._topic, 0, len(self.commit_times))
+            producer.send_offsets_to_transaction([offset], self._group, PATIENCE_SECONDS)
+            producer.commit_transaction(PATIENCE_SECONDS)
+            self.commit_times.append(time.monotonic())
 
 
 @dataclass
@@ -134,6 +135,7 @@ class Trial:
     """Whether it committed again while the broker was still lost."""
     recoveries: int
     """Times that the worker dropped its state."""
+    log: str
 
 
 def _judged(worker, metric="detector_clicks_total"):
@@ -193,6 +195,8 @@ def trial(cluster, folder, clicks, role, fault, peer_seconds):
             worker.stop()
             peer_recovered = peer.commit_times[-1] > lost
         peer_running.result()
+        if not peer_recovered:
+            peer.commit_times.append(time.monotonic())
         cluster.restore_roles()
     assert "Traceback" not in worker.log
     output = run.output()
@@ -202,4 +206,4 @@ def trial(cluster, folder, clicks, role, fault, peer_seconds):
         max(later - earlier for earlier, later in pairwise(times[first:]))
         for times, first in zip((commit_times, peer.commit_times), firsts, strict=True)
     )
-    return Trial(*stalls, peer_recovered, recoveries)
+    return Trial(*stalls, peer_recovered, recoveries, worker.log)

@@ -5,6 +5,7 @@ Here the bootstrap servers are raced, requests that any broker can serve go to o
 and a connection that falls silent is closed as soon as another broker says that its broker is gone.
 """
 
+import logging
 import random
 import time
 from collections.abc import Callable
@@ -17,8 +18,10 @@ from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
 from kafka.protocol.metadata import MetadataRequest
 
-from detector.errors import DetectorError
+from detector.kafka.failures import describe
 from detector.kafka.sockets import keep_last_words, receive_in_place
+
+log = logging.getLogger(__name__)
 
 _HEAD_START_SECONDS = 0.25  # of each bootstrap server over the next, as in Happy Eyeballs (RFC 8305)
 _SILENT_SECONDS = 1.0  # twice the longest that a broker holds our fetches
@@ -26,9 +29,13 @@ _WATCH_SECONDS = 0.25
 _RETRY_MS = 100
 _TIMEOUTS = (errors.KafkaTimeoutError, errors.RequestTimedOutError)
 _BAD_LOGINS = (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError)
-_FINAL = (*_BAD_LOGINS, errors.AuthorizationError, errors.IncompatibleBrokerVersion, DetectorError)
+_FINAL = (*_BAD_LOGINS, errors.AuthorizationError, errors.IncompatibleBrokerVersion)
 
 Address = tuple[str, int]
+
+
+class LoginError(errors.KafkaConnectionError):  # type: ignore[misc]
+    """Holds a SASL mechanism's own error, which would end the library's heartbeats and refreshes for good."""
 
 
 class Network(KafkaNetClient):  # type: ignore[misc]
@@ -152,6 +159,8 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
 
     def _adopt(self, connection: Any) -> None:
         address = self._open[connection] = _address(self.cluster.broker_metadata(connection.node_id))
+        close = connection.close
+        connection.close = lambda error=None: close(_survivable(error))
         keep_last_words(connection)
         self._expect(connection.init_future, connection)
         connection.init_future.add_callback(lambda _: receive_in_place(connection))
@@ -166,6 +175,10 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
 
     def _note_failure(self, node_id: Any, address: Address, error: BaseException) -> None:
         self._answering[address] = False
+        if isinstance(error, LoginError):
+            error = error.args[0]
+            if self.bootstrapped and type(error) is not type(self.last_failure):
+                log.error("Cannot log in again: %s", describe(error))
         # The last attempt is cut short by the deadline, and says less than those before it.
         cut_short = self.last_failure is not None and isinstance(error, _TIMEOUTS)
         if error.args and not cut_short:  # without any, it was closed from this side
@@ -205,6 +218,10 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
             pass  # asked again at the next watch
         finally:
             self._asked_about.discard(connection)
+
+
+def _survivable(error: BaseException | None) -> BaseException | None:
+    return error if error is None or isinstance(error, errors.KafkaError) else LoginError(error)
 
 
 def _address(broker: Any) -> Address:

@@ -23,7 +23,7 @@ _BEARER_TOKEN = re.compile(r"[A-Za-z0-9._~+/-]+=*")  # RFC 6750, 2.1
 _TIMEOUT_SECONDS = 5
 _LONGEST_ANSWER_BYTES = 1 << 20
 _RENEW_AT_SHARE = 0.8  # of a token's life; connections log in again from 0.85 of theirs
-_RETRY_SECONDS = 5
+_RETRY_SECONDS = 2
 _PLACE = "kafka.sasl_oauth_token_url"
 
 
@@ -69,20 +69,21 @@ class TokenEndpoint(_Tokens):
         login = base64.b64encode(f"{quote_plus(client)}:{quote_plus(secret)}".encode()).decode()
         self._request.add_unredirected_header("Authorization", f"Basic {login}")
         self._lock = threading.Lock()
-        self._token, self._renew_at, self._expires_at = "", 0.0, 0.0
+        self._token, self._ask_at, self._expires_at = "", 0.0, 0.0
+        self._failure: Exception | None = None
 
     def token(self) -> str:
         with self._lock:
-            if (now := time.monotonic()) >= self._renew_at:
+            if (now := time.monotonic()) >= self._ask_at:
                 try:
                     grant = self._ask()
-                except (Refused, Unreachable):
-                    if time.monotonic() >= self._expires_at:
-                        raise
-                    self._renew_at = min(time.monotonic() + _RETRY_SECONDS, self._expires_at)
+                except (Refused, Unreachable) as error:
+                    self._failure, self._ask_at = error, time.monotonic() + _RETRY_SECONDS
                 else:
                     self._token, self._expires_at = grant.access_token, now + grant.expires_in
-                    self._renew_at = now + _RENEW_AT_SHARE * grant.expires_in
+                    self._failure, self._ask_at = None, now + _RENEW_AT_SHARE * grant.expires_in
+            if self._failure and time.monotonic() >= self._expires_at:
+                raise self._failure.with_traceback(None)
             return self._token
 
     def _ask(self) -> _Grant:

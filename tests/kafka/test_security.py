@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import closing
 from types import SimpleNamespace
 
 import msgspec
@@ -23,6 +24,7 @@ from detector.kafka.writer import Writer
 from detector.settings.service import KafkaSettings
 from tests.broker import free_port, local_broker, require
 from tests.kafka.token_endpoint import token, token_endpoint
+from tests.pipeline import Pipeline, traffic, until
 
 PASSWORD = "right pä$$,word=71"
 WRONG = "wrong-password-52"
@@ -236,6 +238,24 @@ def test_tokens_are_renewed_on_a_connection_that_outlives_them(secured, oauth):
             assert topics.find("nothing") is None
             time.sleep(0.5)
     assert 3 <= len(oauth.tokens) <= 5
+
+
+@pytest.mark.cluster
+def test_a_worker_outlasts_an_outage_of_the_token_endpoint_and_names_it(secured, oauth, tmp_path):
+    oauth.lifetime, run, clicks = 3, Pipeline(secured.broker, tmp_path), traffic(2000)
+    with closing(run):
+        worker = run.spawn(changes={f"kafka.{key}": value for key, value in oauth.settings.items()})
+        run.send(clicks[:1000])
+        run.settle()
+        oauth.down = True
+        until(lambda: "sasl_oauth_token_url: it failed with HTTP 503" in worker.log)
+        run.send(clicks[1000:])
+        until(lambda: worker.is_in("waiting"))
+        oauth.down = False
+        run.settle()
+        worker.stop()
+    assert "Traceback" not in worker.log
+    run.output().audit(clicks)
 
 
 def test_a_token_may_come_from_a_file(secured, reach, tmp_path):

@@ -25,7 +25,7 @@ def cluster(tmp_path_factory):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_lost_broker_loses_and_doubles_nothing_and_is_soon_replaced(cluster, tmp_path, clicks, role, fault):
     cost = trial(cluster, tmp_path, clicks, role, fault, peer_seconds=0)
-    assert cost.worker_stall < min(LONGEST_STALL_SECONDS, 2 * cost.peer_stall + SLACK_SECONDS)
+    assert cost.worker_stall < min(LONGEST_STALL_SECONDS, 2 * cost.peer_stall + SLACK_SECONDS), cost.log
 
 
 def test_a_worker_starts_while_a_broker_hangs(cluster, tmp_path, clicks):

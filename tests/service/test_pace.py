@@ -71,3 +71,16 @@ def test_a_flagged_backlog_commits_under_a_quota(pipeline, clicks, caplog, monke
     assert "throttling the output" in caplog.text and metric(worker, "throttled_seconds_total") > 5
     assert metric(worker, "recoveries_total") == 1 + bool(first_bytes)
     run.output().audit(clicks)
+
+
+@pytest.mark.cluster
+def test_a_stop_under_a_quota_leaves_the_backlog_for_the_next_start(pipeline, clicks, tmp_path):
+    run, clicks, state = pipeline(), all_flagged(clicks), {"service.state_dir": tmp_path}
+    set_producer_quota(run.broker, client := run.broker.name("client"), QUOTA // 2)
+    run.send(clicks)
+    with run.running({"kafka.options.client_id": client, **state}) as worker:
+        until(lambda: metric(worker, "throttled_seconds_total"), 120)
+    assert run.lag() > 0
+    run.output().audit(clicks[: len(clicks) - run.lag()])
+    run.run(state)
+    run.output().audit(clicks)
