@@ -51,14 +51,23 @@ def folder(tmp_path, monkeypatch):
 
 def test_the_topic_gives_the_answer_that_a_scan_gives(topic, clicks, folder):
     clicks.write_parquet("clicks.parquet")
-    detector("scan", "clicks.parquet", "--report", "scan.html")
+    detector("scan", "clicks.parquet", "--report", "scan.html", "--set", "review.enabled=false")
     output = detector("report", *topic)
     assert "Hold payment on" in output
+    assert "Unreviewed" in output
     assert pl.read_csv("report-publishers.csv").equals(pl.read_csv("scan-publishers.csv"))
     page = (folder / "report.html").read_text()
     assert "1 record could not be read" in page
     assert "1 message that this version did not write" in page
     assert 'class="samples"' in page
+
+
+def test_a_publisher_allowed_since_it_was_flagged_is_not_held(topic, clicks, folder):
+    publisher = clicks.filter(label="flood")["publisher_id"][0]
+    for until, advice in (("2026-03-01", "hold"), ("2026-04-01", "deduct")):
+        (folder / "lists.toml").write_text(f'[[allow]]\npublishers = ["{publisher}"]\nuntil = {until}')
+        detector("report", *topic, "--set", "rules.lists=lists.toml")
+        assert pl.read_csv("report-publishers.csv").filter(publisher_id=publisher)["advice"].item() == advice
 
 
 def test_a_period_can_be_one_publishers(topic, clicks, folder):

@@ -15,6 +15,7 @@ from detector.errors import UsageError
 from detector.simulation import simulate
 
 SMALL = ["--set", "state.memory_mb=8"]
+LIVE = ["--set", "review.enabled=false"]
 TINY = "Click Time,IP Address,site_id\n" + "".join(
     f"2027-01-02T10:00:{n:02}Z,192.0.2.{n},a\n" for n in range(30)
 )
@@ -39,11 +40,12 @@ def scan(*arguments, **options):
     return result
 
 
-def test_summary_flags_scores_and_report_tell_one_story(clicks, folder):
+def test_without_the_review_every_output_tells_of_the_live_verdicts(clicks, folder):
     clicks.write_csv("clicks.csv")
-    output = scan(
-        "clicks.csv", "--out", "flags.jsonl", "--scores", "scores.csv", "--report", "clicks.html"
-    ).stdout
+    outputs = ["--out", "flags.jsonl", "--scores", "scores.csv", "--report", "clicks.html"]
+    unused = ["--conversions", "absent.csv", "--findings", "findings.jsonl"]
+    output = scan("clicks.csv", *outputs, *unused, *LIVE).stdout
+    assert re.search(r"(?s)Unreviewed.*--conversions has no effect.*--findings is left empty", output)
     scores = pl.read_csv("scores.csv", schema_overrides={"click_id": pl.String})
     assert scores["row"].to_list() == list(range(len(clicks)))
     assert scores["click_id"].equals(clicks["click_id"])
@@ -84,7 +86,7 @@ def test_a_publishers_page_has_no_address_or_device_and_no_other_publisher(click
     scan("clicks.csv", "--report", "page.html", "--publisher", publisher)
     sent = (folder / "page.html").read_text() + (folder / "page-publishers.csv").read_text()
     assert f"of your {len(clicks.filter(publisher_id=publisher)):,} clicks" in sent
-    assert 'id="incidents"' in sent
+    assert 'id="findings"' in sent
     secrets = pl.concat([clicks["ip"], clicks["device_id"], clicks["publisher_id"]]).drop_nulls().unique()
     assert set(
         pl.Series([sent]).str.extract_many(secrets.filter(secrets.str.len_chars() > 5).to_list())[0]
@@ -115,7 +117,8 @@ def test_rejected_rows_are_named_and_keep_their_place(folder):
 def test_markup_and_escapes_in_clicks_reach_the_terminal_as_text(folder):
     rows = (f"{1798884000 + n},192.0.2.1,Googlebot/2.1,[/b]:smile:\x1b[2J\n" for n in range(0, 90, 3))
     (folder / "odd.csv").write_text("ts,ip,ua,publisher_id\n" + "".join(rows))
-    output = scan("odd.csv", color=True).stdout
+    (folder / "lists.toml").write_text('[[deny]]\npublishers = ["[/b]:smile:\\u001b[2J"]')
+    output = scan("odd.csv", "--set", "rules.lists=lists.toml", color=True).stdout
     assert r"[/b]:smile:\x1b[2J" in output
     assert "\x1b" not in output
 
@@ -126,6 +129,10 @@ def test_markup_and_escapes_in_clicks_reach_the_terminal_as_text(folder):
         (["--scores", "./tiny.csv"], "also an input"),
         (["--out", "same", "--scores", "same"], "target of --out"),
         (["--publisher", "a"], "add --report"),
+        (["--conversions", "-", "--conversions", "-"], "only once"),
+        (["--conversions", "absent.csv"], "absent.csv"),
+        (["--findings", "tiny.csv"], "also an input"),
+        (["--scores", "scores.csv", "--from", "2027-02-01", *LIVE], "all 30 clicks lie outside the period"),
         (["--out", "flags.jsonl", "--report", "r.html", "--publisher", "b"], "no click has"),
         (["--out", "flags.jsonl", "--map", "ip=nowhere"], "no column"),
     ],

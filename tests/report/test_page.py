@@ -1,6 +1,7 @@
 import base64
 import re
 import shutil
+from functools import partial
 
 import polars as pl
 import pytest
@@ -65,7 +66,8 @@ def show(browser, tmp_path):
 def test_the_first_screen_says_whom_to_hold_and_why(show, gather, render):
     tab = show(render(gather(traffic())))
     assert tab.inner_text("h1") == "Hold payment on 2 publishers"
-    assert tab.inner_text(".lead").startswith("65.00 of 197.00 (33.0%) is at stake. 100% of that")
+    assert tab.inner_text(".lead").startswith("65.00 of 197.00 (33.0%) is deducted as fraud. These")
+    assert tab.inner_text(".warning").startswith("Unreviewed")
     first = tab.locator(".holds > li").first
     assert re.search(r"(?s)farm.*43\.00.*212 clicks; 1 is typical", first.inner_text())
     assert first.bounding_box()["y"] < 400
@@ -94,10 +96,14 @@ def test_tables_sort_filter_unfold_and_download(show, gather, render):
     assert len(download.value.path().read_text().splitlines()) == 15
 
 
-def test_hostile_text_stays_text_and_fits_a_phone(show, gather, render):
+@pytest.mark.parametrize("reviewed", [False, True])
+def test_hostile_text_stays_text_and_fits_a_phone(show, gather, review, render, reviewed):
     fields = dict.fromkeys(("publisher_id", "click_id", "ip", "device_id", "campaign_id", "code"), HOSTILE)
     clicks = [{**fields, "verdict": "invalid", "cost": 1e11}] * 20
-    data = gather([*clicks, {"publisher_id": "W" * 5000}], settings={"output.currency": HOSTILE})
+    clicks += [{**clicks[0], "code": "denied_publisher", "finding": f"publisher:{HOSTILE}"}] * 20
+    clicks.append({"publisher_id": "W" * 5000, "finding": f"address:{HOSTILE}", "campaign_id": "W" * 5000})
+    gathering = partial(review, shared=["campaign_id"]) if reviewed else gather
+    data = gathering(clicks, settings={"output.currency": HOSTILE})
     data.add_rejections(pl.Series([HOSTILE]), pl.Series([HOSTILE]))
     tab = show(render(data, HOSTILE), width=340)
     assert tab.locator("img").count() == 0
@@ -106,7 +112,7 @@ def test_hostile_text_stays_text_and_fits_a_phone(show, gather, render):
     assert tab.evaluate("document.documentElement.scrollWidth") == 340
 
 
-def test_the_page_stays_under_three_megabytes_at_its_worst(gather, render):
+def test_the_page_stays_under_three_megabytes_at_its_worst(gather, review, render):
     def long(number):
         return f"{number:04}" + '"' * 300
 
@@ -118,6 +124,10 @@ def test_the_page_stays_under_three_megabytes_at_its_worst(gather, render):
     ]
     page = render(gather(clicks))
     assert "200 more, in the CSV" in page
+    assert "the largest 100 of 120" in page
+    assert len(page.encode()) < 2_600_000
+    clicks[700:] = [{**click, "finding": f"address:{click['ip']}"} for click in clicks[700:]]
+    page = render(review(clicks, shared=fields * 2))
     assert "the largest 100 of 120" in page
     assert len(page.encode()) < 2_600_000
 
@@ -142,6 +152,41 @@ def test_a_publishers_page_holds_nothing_of_others_and_no_address_or_device(gath
     assert "shoes" in page
     for secret in ("rival", "site1", "198.51.100", "-secret", "77:88", "192.0.2", "90817", "44551", '"hold"'):
         assert secret not in page
+
+
+def reviewed_traffic():
+    """A ring of two, a bot that passes through three, and a crowd whose live flags are lifted."""
+    ring = [
+        {"publisher_id": name, "finding": f"publisher:{name}", "campaign_id": "shoes", "cost": cost}
+        for name, cost in (("farm", 2.0), ("partner", 1.0))
+    ]
+    passing = [
+        {"publisher_id": name, "finding": "address:198.51.100.7", "campaign_id": f"for-{name}", "cost": 0.5}
+        for name in ("blog", "farm", "site1")
+    ]
+    crowd = {"publisher_id": "town", "verdict": "suspicious", "entity": "subnet:192.0.2.0/24", "cost": 1.0}
+    return [{**click, "ip": "198.51.100.7"} for click in [*ring, *passing, crowd] * 20]
+
+
+def test_a_reviewed_page_gives_findings_and_accuses_nobody_who_was_cleared(show, review, render):
+    tab = show(render(review(reviewed_traffic(), shared=["campaign_id"])))
+    assert tab.inner_text("h1") == "Hold payment on 2 publishers"
+    assert re.search(r"(?s)farm.*40\.00 of 50\.00.*ring of 2.*44 would be", tab.inner_text(".holds > li"))
+    farm, passing, _ = tab.locator("#findings tbody").all_text_contents()
+    assert re.search(r"(?s)publisher blamed.*They share.*shoes.*In a ring with.*partner", farm)
+    assert re.search(r"(?s)198\.51\.100\.7.*passed through.*30\.00.*Came through.*blog", passing)
+    assert tab.locator("#incidents, .warning").count() == 0
+    assert "192.0.2" not in tab.content()
+    assert re.match(r"town\s+pay", tab.inner_text("#publishers tbody tr:has-text('town')"))
+
+
+def test_a_publishers_page_has_only_its_own_part_of_each_finding(review, render):
+    data = review(reviewed_traffic(), publisher="farm", shared=["campaign_id", "ip"])
+    assert [(each.clicks, each.cost) for each in data.views.findings] == [(20, 40.0), (20, 10.0)]
+    page = with_embedded_csv(render(data))
+    assert "not held against you" in page
+    assert "shoes" in page
+    assert not re.search(r'partner|blog|site1|town|198\.51\.100|"hold"|publisher blamed', page)
 
 
 def test_an_unknown_publisher_is_refused(gather, render):
