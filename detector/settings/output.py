@@ -15,16 +15,16 @@ class OutputSettings(Section):
     """What flags and reports show."""
 
     drop_fields: Names = ()
-    """Fields left out of flags, incidents and reports: a click's (ip) or the event's own (user.email).
+    """Fields left out of messages and reports: a click's (ip) or the event's own (user.email).
     A name that no click has is refused, unless it ends in a question mark."""
     hash_fields: Names = ()
     """Fields replaced there by a keyed hash, so that equal values can still be matched."""
     hash_key: SecretStr | None = None
     """The secret for `hash_fields`, 16 characters or more. Best set as DETECTOR_OUTPUT__HASH_KEY."""
     hold_share: float = Field(default=0.1, gt=0, le=1)
-    """Reports advise holding payment when this share of a publisher's clicks or cost is fraud."""
+    """Reports advise holding payment when a publisher is blamed for this share of its billable clicks or cost."""
     hold_clicks: int = Field(default=10, ge=1)
-    """The fewest flagged clicks on which they advise it."""
+    """The fewest blamed clicks on which they advise it."""
     currency: str = ""
     """Shown beside costs in summaries and reports, as in "USD"."""
 
