@@ -32,7 +32,7 @@ from detector.report.wording import (
     short,
 )
 
-STYLES = {"invalid": "magenta", "suspicious": "red", "unbillable": "yellow", "net": "green"}
+_STYLES = {"invalid": "magenta", "suspicious": "red", "unbillable": "yellow", "net": "green"}
 _PUBLISHERS = 10
 _REASONS = 6
 _INCIDENTS = 5
@@ -73,7 +73,7 @@ def print_summary(console: Console, data: ReportData, warnings: Sequence[str] = 
     total = sum_of(table)
     priced = bool(total["gross_cost"])
     warnings = [*warnings] if data.reviewed else [UNREVIEWED, *warnings]
-    _print(console, _publishers(data, table, priced, _PUBLISHERS), _verdicts(data, total, priced))
+    _print(console, _publishers(data, table, priced), _verdicts(data, total, priced))
     _print(console, *(iter([Text(short(warning, 800), "yellow")]) for warning in warnings))
     _print(console, _findings(data, priced), _reasons(data), _incidents(data, priced))
     print_rejections(console, data.rejections, "record")
@@ -81,12 +81,6 @@ def print_summary(console: Console, data: ReportData, warnings: Sequence[str] = 
 
 def print_rejections(console: Console, rejections: Rejections, noun: str) -> None:
     _print(console, _rejections(rejections, noun))
-
-
-def print_holds(console: Console, data: ReportData) -> None:
-    """Only the first few publishers to hold."""
-    table = publisher_table(data)
-    _print(console, _publishers(data, table, bool(sum_of(table)["gross_cost"]), 3))
 
 
 def _print(console: Console, *sections: Iterator[RenderableType]) -> None:
@@ -136,7 +130,7 @@ def _verdicts(data: ReportData, total: dict[str, int], priced: bool) -> Iterator
             clicks = total[f"{kind}_clicks"]
             cost = _cost(priced, money(total[f"{kind}_cost"], data.settings.currency))
             share = percent(clicks, total["gross_clicks"])
-            table.add_row(Text(name, STYLES[kind]), f"{clicks:,}", share, *cost, Text(sense, "dim"))
+            table.add_row(Text(name, _STYLES[kind]), f"{clicks:,}", share, *cost, Text(sense, "dim"))
         yield table
     if data.outcome and data.outcome.lifted and data.publisher is None:
         yield Text(f"  The review lifted {counted(data.outcome.lifted, 'live flag')}.")
@@ -154,7 +148,7 @@ def _amount(data: ReportData, row: Mapping[str, Any], kind: str, priced: bool) -
     return counted(row[f"{kind}_clicks"], "click")
 
 
-def _publishers(data: ReportData, table: pl.DataFrame, priced: bool, most: int) -> Iterator[RenderableType]:
+def _publishers(data: ReportData, table: pl.DataFrame, priced: bool) -> Iterator[RenderableType]:
     if not table["publisher_id"].count() or data.publisher is not None:
         return
     holds, deductions = (table.filter(advice=advice) for advice in ("hold", "deduct"))
@@ -164,22 +158,23 @@ def _publishers(data: ReportData, table: pl.DataFrame, priced: bool, most: int) 
     else:
         yield Text("No publisher's payment needs holding", "bold")
     whys, findings = reasons_by_publisher(data), data.views.by_publisher()
-    for row in holds.head(most).iter_rows(named=True):
+    for row in holds.head(_PUBLISHERS).iter_rows(named=True):
         name = row["publisher_id"]
         blamed, billable, net = (_amount(data, row, kind, priced) for kind in ("blamed", "billable", "net"))
         clicks = f" ({row['blamed_clicks']:,} of {counted(row['billable_clicks'], 'click')})" * priced
         amounts = f"  blamed for {blamed} of {billable}{clicks}; net {net}"
         yield Text.assemble("  ", (publisher_name(name, 32), "bold red"), amounts)
         yield Text(f"    {short(lead_sentence(findings[name], whys[name]), 240)}", "dim")
-    if len(holds) > most:
-        yield Text(f"  and {len(holds) - most:,} more", "dim")
+    if len(holds) > _PUBLISHERS:
+        yield Text(f"  and {len(holds) - _PUBLISHERS:,} more", "dim")
     if len(deductions):
         fraud = _amount(data, sum_of(deductions), "fraud", priced)
         whom = counted(len(deductions), "other publisher" if len(holds) else "publisher")
         yield Text(f"Deduct {fraud} of fraud from {whom}, and pay the net.")
     if len(watched := table.filter("watch")["publisher_id"]):
-        names = ", ".join(publisher_name(name, 32) for name in watched[:most])
-        yield Text(f"Watch {names}{f' and {len(watched) - most:,} more' * (len(watched) > most)}.")
+        names = ", ".join(publisher_name(name, 32) for name in watched[:_PUBLISHERS])
+        more = len(watched[_PUBLISHERS:])
+        yield Text(f"Watch {names} and {more:,} more." if more else f"Watch {names}.")
 
 
 def _findings(data: ReportData, priced: bool) -> Iterator[RenderableType]:

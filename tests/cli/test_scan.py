@@ -83,10 +83,10 @@ def test_disorder_found_late_gives_the_sorted_verdicts_once_and_in_input_order(c
 def test_a_publishers_page_has_no_address_or_device_and_no_other_publisher(clicks, folder):
     clicks.write_csv("clicks.csv")
     publisher = clicks.filter(label="flood")["publisher_id"][0]
-    scan("clicks.csv", "--report", "page.html", "--publisher", publisher)
+    scan("clicks.csv", "--report", "page.html", "--publisher", publisher, *LIVE)
     sent = (folder / "page.html").read_text() + (folder / "page-publishers.csv").read_text()
     assert f"of your {len(clicks.filter(publisher_id=publisher)):,} clicks" in sent
-    assert 'id="findings"' in sent
+    assert 'id="incidents"' in sent
     secrets = pl.concat([clicks["ip"], clicks["device_id"], clicks["publisher_id"]]).drop_nulls().unique()
     assert set(
         pl.Series([sent]).str.extract_many(secrets.filter(secrets.str.len_chars() > 5).to_list())[0]
@@ -97,6 +97,7 @@ def test_a_short_file_from_standard_input_gets_an_answer_and_says_how():
     output = scan("-", input=TINY).stdout
     assert "timestamp=Click Time, ip=IP Address, publisher_id=site_id" in output
     assert "shorter than the warm-up" in output
+    assert "No conversions were given" in output
     assert "30 clicks, 2027-01-02 10:00:00 to 10:00:29 UTC" in output
 
 
@@ -118,7 +119,7 @@ def test_markup_and_escapes_in_clicks_reach_the_terminal_as_text(folder):
     rows = (f"{1798884000 + n},192.0.2.1,Googlebot/2.1,[/b]:smile:\x1b[2J\n" for n in range(0, 90, 3))
     (folder / "odd.csv").write_text("ts,ip,ua,publisher_id\n" + "".join(rows))
     (folder / "lists.toml").write_text('[[deny]]\npublishers = ["[/b]:smile:\\u001b[2J"]')
-    output = scan("odd.csv", "--set", "rules.lists=lists.toml", color=True).stdout
+    output = scan("odd.csv", "--set", "rules.lists=lists.toml", *LIVE, color=True).stdout
     assert r"[/b]:smile:\x1b[2J" in output
     assert "\x1b" not in output
 
@@ -133,7 +134,7 @@ def test_markup_and_escapes_in_clicks_reach_the_terminal_as_text(folder):
         (["--conversions", "absent.csv"], "absent.csv"),
         (["--findings", "tiny.csv"], "also an input"),
         (["--scores", "scores.csv", "--from", "2027-02-01", *LIVE], "all 30 clicks lie outside the period"),
-        (["--out", "flags.jsonl", "--report", "r.html", "--publisher", "b"], "no click has"),
+        (["--out", "flags.jsonl", "--report", "r.html", "--publisher", "b", *LIVE], "no click has"),
         (["--out", "flags.jsonl", "--map", "ip=nowhere"], "no column"),
     ],
 )

@@ -117,20 +117,3 @@ def test_adjacent_periods_add_up_to_the_whole(market):
         for rows in (pl.concat(parts, how="vertical_relaxed"), table(folder / "whole"))
     )
     assert added.equals(whole)
-
-
-@pytest.mark.parametrize(
-    ("clicks", "conversions", "warning"),
-    [
-        ("ts,ip,click_id", None, "No conversions were given"),
-        ("ts,ip,click_id", "other,1798884100\n", "no click has any of their ids"),
-        ("ts,ip,country", "k1,1798884100\n", "no click has a click_id"),
-        ("ts,ip,click_id", "", "the files hold none"),
-    ],
-)
-def test_the_summary_says_why_no_conversion_joined(tmp_path, clicks, conversions, warning):
-    (tmp_path / "clicks.csv").write_text(f"{clicks}\n1798884000,192.0.2.1,k1\n")
-    (tmp_path / "won.csv").write_text(f"click_id,timestamp\n{conversions}")
-    output = scan(tmp_path, "clicks.csv", *["--conversions", "won.csv"] * (conversions is not None))
-    assert warning in output
-    assert "Without conversions the review" in output

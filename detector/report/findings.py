@@ -1,5 +1,0 @@
-"""The demo's name for `ReportData`."""
-
-from detector.report.data import ReportData as Findings
-
-__all__ = ["Findings"]
