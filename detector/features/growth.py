@@ -18,6 +18,7 @@ _LATEST_MINUTES = 8.0
 _RECENT_MINUTES = 30.0
 _PAST_MINUTES = 720.0
 _SETTLING_MINUTES = 45
+_SILENT_MINUTES = 120
 _FULL_SAY = 0.02  # a target's say in what is normal stops growing at this share of traffic
 
 # A stranger is a new device at a new address. `past` collects what fades out of `recent`.
@@ -73,6 +74,9 @@ def _age_volume(volume: Any, everyone: Any, minute: int) -> None:
         volume.past[_FAMILIAR] * everyone.projection,
     )
     extra = volume.recent[_STRANGE] - strange
+    # A stray click a day, like a crawler's before a launch, is no past.
+    if minutes > _SILENT_MINUTES:
+        volume.settled_minutes *= fade(minutes, _PAST_MINUTES)
     # A new target has no past to be measured against until it has held steady for a while.
     if (
         volume.recent[_STRANGE] + volume.recent[_FAMILIAR] < 2 * (strange + familiar) + 3

@@ -145,3 +145,16 @@ def test_any_rate_will_do_even_in_whole_seconds(rate):
     result = judged(frame.with_columns(pl.col("timestamp", "impression_time") // 10**6 * 10**6))
     assert share_flagged(result, "bot") > 0.9
     assert share_flagged(result, "honest") < 0.001
+
+
+def test_a_daily_crawler_before_a_launch_gives_a_publisher_no_past():
+    day, rng = 86_400, np.random.default_rng(0)
+    early = clicks(
+        np.arange(6) * day + 0.5, "crawler", ip="66.249.66.1", publisher_id="new", user_agent="curl/8"
+    )
+    launch = crowd(300, 10_800, begin=5.5 * day, seed=3).with_columns(
+        impression_time=pl.col("timestamp") - pl.Series((rng.uniform(30, 34, 300) * 1e6).astype(int)),
+        publisher_id=pl.lit("new"),
+        label=pl.lit("video"),
+    )
+    assert share_flagged(judged(mixed(crowd(20_000, 6 * day), early, launch)), "video") == 0
