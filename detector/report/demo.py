@@ -33,7 +33,8 @@ def play(console: Console, engine: Engine, seed: int, seconds: float) -> tuple[E
     settings = engine.settings
     if settings.review.enabled and settings.review.dimensions:
         raise UsageError("the demo's clicks have no fields of your own: add --set review.dimensions=")
-    clicks, conversions = simulate_market(seed=seed, hours=HOURS, rate=RATE)
+    with console.status("Simulating"):
+        clicks, conversions = simulate_market(seed=seed, hours=HOURS, rate=RATE)
     console.print(
         f"A simulated day at an ad network, which pays {clicks['publisher_id'].n_unique():,} publishers for "
         f"{len(clicks):,} clicks.\nSome of them cheat. The detector is not told which."

@@ -15,7 +15,7 @@ from detector.report.publishers import publisher_table
 from detector.report.wording import counted, money, publisher_name, short
 
 _NAMED = 3
-_SENTENCES = 3
+_SENTENCES = 2
 
 
 def print_answer(console: Console, data: ReportData, evaluation: Evaluation) -> None:

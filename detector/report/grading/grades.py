@@ -115,7 +115,7 @@ class Truth:
         self.passing = passing_labels(counts, named, column)
 
         def bearing(wanted: Collection[str]) -> Mask:
-            return np.array([name in wanted for name in names], np.bool_)[code]
+            return np.array([name in wanted for name in names], np.bool_).take(code)
 
         self._times = None if times_us is None else self._checked(times_us, "times_us").astype(np.int64)
         costs = None if cost is None else self._checked(cost, "cost").astype(np.float64)

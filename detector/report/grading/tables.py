@@ -23,7 +23,7 @@ _BASELINES = {
 }
 _UNDEFINED = "-"
 _LABEL_WIDTH = 26
-_PUBLISHERS_NAMED = 8
+_MOST_NAMED = 6
 
 
 def tables(evaluation: Evaluation, warnings: Sequence[str] = ()) -> Iterator[RenderableType]:
@@ -113,9 +113,9 @@ def _mistakes(evaluation: Evaluation) -> Iterator[RenderableType]:
         return
     holds = evaluation.publishers.methods["detector"]
     for lead, ids in (("Innocent, but held", holds.wrongly_held), ("Guilty, not held", holds.guilty_missed)):
-        more = f" and {len(ids) - _PUBLISHERS_NAMED:,} more" if ids[_PUBLISHERS_NAMED:] else ""
+        more = f" and {len(ids) - _MOST_NAMED:,} more" if ids[_MOST_NAMED:] else ""
         if ids:
-            yield _indented(f"{lead}: {', '.join(map(short, ids[:_PUBLISHERS_NAMED]))}{more}")
+            yield _indented(f"{lead}: {', '.join(map(short, ids[:_MOST_NAMED]))}{more}")
 
 
 def _indented(text: str, style: str = "") -> RenderableType:
@@ -191,8 +191,9 @@ def _terms(evaluation: Evaluation) -> Iterator[RenderableType]:
     leads = {"honest": "Taken as honest", "fraud": "Taken as fraud", "neutral": "On neither side"}
     for side, lead in leads.items():
         labels = [label for label, its_side in evaluation.sides.items() if its_side == side]
-        marked = [label for label in labels if label.startswith(f"{side}:")]
-        names = [short(label) for label in labels if label not in marked] + [f"{side}:*"] * bool(marked)
+        names = list(map(short, labels))
+        if side != "neutral" and labels[_MOST_NAMED:]:
+            names = [f"the {len(labels)} kinds listed above"]
         if labels or side != "neutral":
             yield _indented(f"{lead}: {', '.join(names) or 'no label'}")
     grade = evaluation.methods["detector"]
