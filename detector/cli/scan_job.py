@@ -54,9 +54,10 @@ class ScanJob:
             clicks.consume(lambda _: self._scan(clicks, conversions))
 
     def _scan(self, clicks: ClickSource, source: ConversionSource | None) -> None:
-        settings, privacy = self.settings, Privacy(self.settings)
+        settings, networks, privacy = self.settings, self.settings.networks, Privacy(self.settings)
         inputs = [*self.files, *self.conversions, self.config]
-        inputs += [settings.rules.lists, settings.training.known_good]
+        inputs += [settings.rules.lists, settings.training.known_good, *networks.databases]
+        inputs += [*networks.givt.values(), *networks.evidence.values()]
         with ExitStack() as stack:
             outputs = stack.enter_context(open_outputs(self.targets, inputs, hold_streams=True))
             scratch = Path(stack.enter_context(TemporaryDirectory()))

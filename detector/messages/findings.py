@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 import polars as pl
 from msgspec.structs import astuple
+from numpy.typing import NDArray
 
 from detector.clicks.batch import ClickBatch
 from detector.messages.flags import Flag
@@ -65,9 +66,9 @@ class FindingMessage(msgspec.Struct, tag_field="type", tag="finding", gc=False):
 
 def reviewed_flags(flags: Sequence[Flag], findings: Iterable[str | None]) -> list[ReviewedFlag]:
     """Each flag with its finding, whose subject takes the place of the live incident's culprit."""
-    named = [ReviewedFlag(*(*astuple(flag), finding)) for flag, finding in zip(flags, findings, strict=True)]
-    for flag in named:
-        flag.culprit = flag.reasons[0].entity if flag.finding else None
+    named = [ReviewedFlag(*astuple(flag)) for flag in flags]
+    for flag, finding in zip(named, findings, strict=True):
+        flag.finding, flag.culprit = finding, flag.reasons[0].entity if finding else None
     return named
 
 
@@ -100,7 +101,7 @@ class FindingWriter:
     def messages(self) -> list[FindingMessage]:
         return [self._message(finding) for finding in self._findings.values()]
 
-    def _screened(self, entity: str, batch: ClickBatch, rows: np.ndarray) -> str:
+    def _screened(self, entity: str, batch: ClickBatch, rows: NDArray[np.int64]) -> str:
         return self._privacy.entities([entity], batch.frame[rows[:1]], batch.events(rows[:1]))[0]
 
     def _message(self, finding: "Finding") -> FindingMessage:
@@ -126,7 +127,7 @@ class FindingWriter:
             cost=finding.cost / MICROS,
             cost_micros=finding.cost,
             publishers=parts,
-            partners=[name for each in finding.partners if (name := privacy.value("publisher_id", each))],
+            partners=[shown for each in finding.partners if (shown := privacy.value("publisher_id", each))],
             shared=[
                 Shared(each.field, clipped(value), each.clicks)
                 for each in finding.shared
@@ -141,9 +142,9 @@ class FindingWriter:
         return self._values.get((finding_id, field, value)) if self._privacy.hides_anything else value
 
 
-def _having(batch: ClickBatch, rows: np.ndarray, field: str, value: str) -> np.ndarray:
+def _having(batch: ClickBatch, rows: NDArray[np.int64], field: str, value: str) -> NDArray[np.int64]:
     """Those of `rows` with this value; all of them for a field that is not the event's, such as `asn`."""
     for column in (f"kept.{field}", field):
         if column in batch.frame.columns:
-            return rows[batch.frame[column].gather(rows).eq_missing(value).to_numpy()]
+            return rows.compress(batch.frame[column].gather(rows).eq_missing(value).to_numpy())
     return rows
