@@ -1,6 +1,5 @@
 """`detector demo`: simulated traffic through the live pass and the review."""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -34,7 +33,7 @@ def demo(
     targets = report_targets("--report", page)
     console = console_beside(targets)
     inputs = [config, settings.rules.lists, settings.training.known_good]
-    with open_outputs(targets, inputs) as files, compile_notice(partial(console.print, soft_wrap=True)):
+    with open_outputs(targets, inputs) as files, compile_notice(console.print):
         evaluation, data = play(console, new_engine(settings), seed, seconds)
         origin = Origin(
             "Simulated traffic", notes=[f"Made by `detector demo --seed {seed}`. No click is real."]

@@ -54,7 +54,7 @@ def play(console: Console, engine: Engine, seed: int, seconds: float) -> tuple[E
             judged += len(frame)
             view.add(frame, verdicts, cases)
             if watched:
-                live.update(view.draw(engine.status()), refresh=True)
+                live.update(view.draw(engine.status(), ended=judged == len(clicks)), refresh=True)
             if judged == len(clicks):
                 showing.close()
                 if not watched:

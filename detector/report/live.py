@@ -41,8 +41,9 @@ class LiveView:
         self._open.update((case.incident_id, case) for case in cases)
         self._open = {name: case for name, case in self._open.items() if case.status != "closed"}
 
-    def draw(self, status: Status) -> RenderableType:
-        lines = [self._counts(status), *self._chart(), Text(), *self._incidents()]
+    def draw(self, status: Status, *, ended: bool) -> RenderableType:
+        """The last picture stays on the screen, without the incidents that only mattered at the time."""
+        lines = [self._counts(status), *self._chart(), *(() if ended else (Text(), *self._incidents()))]
         return Padding(Text("\n", no_wrap=True, overflow="ellipsis").join(lines), (0, 0, 0, _INDENT))
 
     def tally(self) -> Text:

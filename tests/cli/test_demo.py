@@ -38,9 +38,9 @@ def test_the_live_view_fits_a_small_terminal_and_the_review_can_be_left_out(monk
     evaluation, data = demo.play(console, new_engine(settings), seed=1, seconds=0)
     shown = re.sub(r"\x1b\[[?\d;]*\w", "", screen.getvalue())
     assert shown.count("clicks flagged") > 10
-    last = shown[shown.rindex("clicks flagged") :].rstrip("\n").splitlines()
-    assert len(last) <= 18
-    assert max(map(len, last)) <= 80
+    pictures = [picture.splitlines() for picture in shown.split("\r") if "clicks flagged" in picture]
+    assert max(map(len, pictures)) <= 18
+    assert max(len(line) for picture in pictures for line in picture) <= 80
     assert re.search(r"\d clicks  since \d\d:\d\d", shown)
 
     print_answer(console, data, evaluation)
