@@ -46,7 +46,13 @@ def reviewed(
         for batch, verdicts in judged:
             review.add_clicks(batch.frame, verdicts)
             spool.add(batch, verdicts)
-        outcome = review.finish(start_us, end_us)
+        try:
+            outcome = review.finish(start_us, end_us)
+        except RuntimeError as error:
+            # This is how DuckDB passes on Ctrl-C.
+            if str(error) == "Query interrupted":
+                raise KeyboardInterrupt from None
+            raise
         yield outcome, _amended(spool, outcome)
 
 
