@@ -16,6 +16,8 @@ from detector.settings.service import KafkaSettings
 
 _METADATA_AGE_MS = 3000  # how soon added partitions and a recreated topic are seen
 _TIMEOUT_MS = 1000
+# While a replica is lost, a coordinator may hold a heartbeat for 5 s. The next must come within the session.
+_HEARTBEAT_MS = 300
 
 
 class AllToOne(AbstractPartitionAssignor):  # type: ignore[misc]
@@ -54,7 +56,7 @@ class Group:
             group_id=settings.group_id,
             partition_assignment_strategy=[RoundRobinPartitionAssignor if share else AllToOne()],
             session_timeout_ms=round(session_seconds * 1000),
-            heartbeat_interval_ms=min(1000, round(session_seconds * 1000 / 6)),
+            heartbeat_interval_ms=min(_HEARTBEAT_MS, round(session_seconds * 1000 / 6)),
             metadata_max_age_ms=_METADATA_AGE_MS,
         )
         self._coordinator = coordinator(self._consumer)
