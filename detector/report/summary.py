@@ -34,6 +34,7 @@ from detector.report.wording import (
 
 _STYLES = {"invalid": "magenta", "suspicious": "red", "unbillable": "yellow", "net": "green"}
 _PUBLISHERS = 10
+_NAMES = 5
 _REASONS = 6
 _INCIDENTS = 5
 _FINDINGS = 5
@@ -170,11 +171,14 @@ def _publishers(data: ReportData, table: pl.DataFrame, priced: bool) -> Iterator
     if len(deductions):
         fraud = _amount(data, sum_of(deductions), "fraud", priced)
         whom = counted(len(deductions), "other publisher" if len(holds) else "publisher")
-        yield Text(f"Deduct {fraud} of fraud from {whom}, and pay the net.")
-    if len(watched := table.filter("watch")["publisher_id"]):
-        names = ", ".join(publisher_name(name, 32) for name in watched[:_PUBLISHERS])
-        more = len(watched[_PUBLISHERS:])
-        yield Text(f"Watch {names} and {more:,} more." if more else f"Watch {names}.")
+        yield Text(f"Deduct {fraud} of fraud from {whom}, and pay the net: {_names(deductions)}.")
+    if len(watched := table.filter("watch")):
+        yield Text(f"Watch {_names(watched)}.")
+
+
+def _names(table: pl.DataFrame) -> str:
+    names = ", ".join(publisher_name(name, 32) for name in table["publisher_id"][:_NAMES])
+    return f"{names} and {len(table) - _NAMES:,} more" if len(table) > _NAMES else names
 
 
 def _findings(data: ReportData, priced: bool) -> Iterator[RenderableType]:

@@ -73,8 +73,8 @@ def test_disorder_found_late_gives_the_sorted_verdicts_once_and_in_input_order(c
     clicks.write_csv("all.csv")
     clicks[3000:].write_csv("later.csv")
     clicks[:3000].write_parquet("earlier.parquet")
-    ordered = scan("all.csv", "--scores", "-")
-    swapped = scan("later.csv", "earlier.parquet", "--scores", "-")
+    ordered = scan("all.csv", "--scores", "-", *LIVE)
+    swapped = scan("later.csv", "earlier.parquet", "--scores", "-", *LIVE)
     expected, scores = (pl.read_csv(result.stdout_bytes) for result in (ordered, swapped))
     assert scores.equals(pl.concat([expected[3000:], expected[:3000]]).with_columns(row=expected["row"]))
     assert "sorted first" in swapped.stderr
@@ -156,6 +156,6 @@ def test_being_stopped_leaves_no_draft(folder):
 
 
 def test_every_talkingdata_row_is_accounted_for(real_data):
-    result = scan(str(real_data / "talkingdata.csv.gz"), "--preset", "talkingdata", "--scores", "-")
+    result = scan(str(real_data / "talkingdata.csv.gz"), "--preset", "talkingdata", "--scores", "-", *LIVE)
     assert "196,723 clicks" in result.stderr
     assert pl.read_csv(result.stdout_bytes)["row"].to_list() == list(range(196_723))

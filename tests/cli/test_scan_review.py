@@ -40,6 +40,7 @@ def table(folder):
 def market(tmp_path_factory):
     folder = tmp_path_factory.mktemp("market")
     clicks, conversions = simulate_market(seed=1, hours=6, rate=1.5)
+    clicks = pl.concat([clicks[5000:], clicks[:5000]])  # so that rows differ from positions in time
     clicks.drop("label", "guilty").with_columns(zone="z" + pl.col("placement_id")).write_parquet(
         folder / "clicks.parquet"
     )
@@ -59,6 +60,7 @@ def test_every_output_agrees_to_the_millionth(market):
     assert scores.drop_nulls("category").select("row", "verdict", "category", "finding").rows() == sorted(
         (flag["source"]["row"], flag["verdict"], flag["category"], flag["finding"]) for flag in flags
     )
+    assert all(flag["click_id"] == clicks["click_id"][flag["source"]["row"]] for flag in flags)
     assert all(flag["click"]["click_id"] == flag["click_id"] for flag in flags)
     assert all((flag["category"] == "sivt") == (flag["finding"] is not None) for flag in flags)
     subjects = {each["finding_id"]: each["subject"] for each in findings}
