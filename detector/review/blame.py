@@ -1,8 +1,11 @@
 """Who profits: whether a publisher is behind a cohort, or it only passed through."""
 
+import narwhals as nw
 import polars as pl
 
 from detector.review.statistics import share_surprise
+from detector.review.cases import Case
+from detector.review.tables import Backend, Lazy
 from detector.review.tally import Tally
 
 _MOSTLY = 0.5
@@ -10,6 +13,7 @@ _LEAST_PART = 0.1
 _LEAST_ODDS = 5
 _LEAST_SURPRISE = 8
 _PROFITING = 0.6
+_AT_HOME = 0.4
 
 
 def is_nobodys(cohort: Tally) -> bool:
@@ -30,3 +34,16 @@ def profiting(spread: pl.DataFrame) -> pl.Series:
     rows = spread.with_columns(favoured=favoured, share=share)
     most = (pl.col("share") * pl.col("favoured")).sum().over("source") >= _PROFITING
     return rows.select(blamed=pl.col("favoured") & most).to_series()
+
+
+def passing_botnets(backend: Backend, table: Lazy, charged: Lazy, cases: list[Case]) -> set[int]:
+    """The cases whose shared devices do most of their clicking where nobody is convicted for it.
+
+    `charged` has each `case`'s `row`s. Such devices roam, and some small publishers get many by chance.
+    """
+    clicks = table.select("row", "actor", "actor_clicks", "shared_devices").join(charged, on="row")
+    clicks = clicks.filter(nw.col("shared_devices"))
+    caught = clicks.unique("row").group_by("actor").agg(nw.len().alias("caught"))
+    sums = clicks.unique(["case", "actor"]).join(caught, on="actor").group_by("case").agg(nw.col("caught", "actor_clicks").sum())
+    roaming = backend.fetch(sums.filter(nw.col("caught") < _AT_HOME * nw.col("actor_clicks")))["case"]
+    return {number for number in roaming if cases[number].cohort.share("shared_devices") >= _MOSTLY}

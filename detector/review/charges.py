@@ -1,30 +1,32 @@
 """Convict cohorts, and charge each click to at most one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import narwhals as nw
 import numpy as np
 import polars as pl
 
-from detector.review.blame import is_nobodys, profiting
+from detector.review.blame import is_nobodys, profiting, passing_botnets
 from detector.review.cases import Case, cases_of, members, pooled_over_rings
-from detector.review.evidence import Fact, Judge, weight_of
+from detector.review.evidence import Fact, Judge, convicted, strongest, weight_of
 from detector.review.features import Features
 from detector.review.records import MISSING
 from detector.review.sample import samples
 from detector.review.seeds import cut_seeds
-from detector.review.sources import convict_sources, with_targets
-from detector.review.statistics import discovery_threshold
+from detector.review.sources import Source, convict_sources, with_targets
 from detector.review.tables import Backend, Lazy
 from detector.review.tally import tally_by
+from detector.review.traits import Rarity
 
-FALSE_SHARE = 0.05
 DEBUG: dict = {}
+_CHARGES = pl.Schema({"row": pl.Int64, "conviction": pl.Int64})
+_DRAINS = ("slot", "one_click_devices", "busy_devices", "outdated_browsers", "changing_networks")
+"""What a campaign's cohorts are cut by. Its mix of all else is only that of the publishers that show it."""
 
 
 @dataclass(frozen=True, slots=True)
 class Conviction:
-    """What a finding is about: a source of one of the `LEVELS`, or a `publisher`."""
+    """What a finding is about: a `publisher`, a `botnet`, or a source of one of the `LEVELS`."""
 
     level: str
     key: int
@@ -32,74 +34,108 @@ class Conviction:
     facts: list[Fact]
 
 
-def charge(backend: Backend, features: Features, judge: Judge) -> tuple[list[Conviction], Lazy]:
-    """The convictions, and `row` and `conviction` for each click that one charges.
+class Charges:
+    """A click goes to the first conviction that takes it, so their order matters.
 
     Fraud that only passes through comes first, so that no publisher is blamed for it.
     """
-    table = with_targets(features.table)
-    sizes = backend.fetch(table.group_by("publisher").agg(nw.len()))
-    sizes = sizes.select("publisher", size=pl.col("len") / pl.col("len").sum())
-    convictions: list[Conviction] = []
-    passing, favouring = [], []
-    for sources, clicks in convict_sources(backend, features, table, judge, FALSE_SHARE):
+
+    def __init__(self, backend: Backend, features: Features, judge: Judge) -> None:
+        self._backend, self._features, self._judge = backend, features, judge
+        self.convictions: list[Conviction] = []
+        self.rows = backend.send(_CHARGES.to_frame())
+        """`row` and `conviction`."""
+        sizes = backend.fetch(features.table.group_by("publisher").agg(nw.len()))
+        self._sizes = sizes.select("publisher", size=pl.col("len") / pl.col("len").sum())
+
+        found = convict_sources(backend, features, with_targets(features.table), judge)
+        blamed = [self._charge_sources(sources, clicks) for sources, clicks in found]
+        self._charge_publishers(blamed)
+        self._charge_botnets()
+        self._charge_campaigns()
+
+    def _add(self, *charges: Lazy) -> None:
+        rows = nw.concat([self.rows, *(each.select("row", nw.col("conviction").cast(nw.Int64)) for each in charges)])
+        self.rows = self._backend.keep(rows.group_by("row").agg(nw.col("conviction").min()))
+
+    def _left(self) -> Lazy:
+        return self._features.table.join(self.rows, on="row", how="anti")
+
+    def _charge_sources(self, sources: list[Source], clicks: Lazy) -> Lazy:
+        """Charge what passes through. The rest is returned: it belongs to the picture of its publisher."""
         DEBUG.setdefault("sources", []).extend(sources)
-        spread = backend.fetch(clicks.group_by("source", "publisher").agg(nw.len().alias("clicks")))
-        spread = spread.join(sizes, on="publisher").sort("source", "publisher")
-        spread = spread.with_columns(profiting(spread))
-        numbers, unblamed, serves = [], {}, []
-        for number, publisher, blamed in spread.select("source", "publisher", "blamed").iter_rows():
+        spread = self._backend.fetch(clicks.group_by("source", "publisher").agg(nw.len().alias("clicks")))
+        spread = spread.join(self._sizes, on="publisher").sort("source", "publisher")
+        numbers: dict[tuple[int, int], int] = {}
+        rows = []
+        for (number, publisher), profits in zip(spread.select("source", "publisher").iter_rows(), profiting(spread), strict=True):
             source = sources[number]
-            if blamed and publisher != MISSING and not is_nobodys(source.cohort):
-                numbers.append(len(convictions))
-                convictions.append(Conviction("publisher", publisher, True, source.facts))
-            else:
-                if number not in unblamed:
-                    unblamed[number] = len(convictions)
-                    convictions.append(Conviction(source.level, source.key, False, source.facts))
-                numbers.append(unblamed[number])
-            serves.append(convictions[numbers[-1]].blamed)
-        spread = spread.select("source", "publisher", conviction=pl.Series(numbers), blamed=pl.Series(serves))
-        charged = clicks.join(backend.send(spread), on=["source", "publisher"]).select(
-            "row", "conviction", "blamed"
-        )
-        charged = backend.keep(charged)
-        passing.append(charged.filter(~nw.col("blamed")).select("row", "conviction"))
-        favouring.append(charged.filter(nw.col("blamed")).select("row", "conviction"))
-    if passing:
-        table = table.join(nw.concat(passing), on="row", how="anti")
+            blamed = profits and publisher != MISSING and not is_nobodys(source.cohort)
+            at = numbers.setdefault((number, publisher if blamed else MISSING), len(self.convictions))
+            if at == len(self.convictions):
+                subject = ("publisher", publisher) if blamed else (source.level, source.key)
+                self.convictions.append(Conviction(*subject, blamed, source.facts))
+            rows.append((number, publisher, at, blamed))
+        lookup = pl.DataFrame(rows, ["source", "publisher", "conviction", "blamed"], orient="row")
+        charged = clicks.join(self._backend.send(lookup), on=["source", "publisher"])
+        charged = self._backend.keep(charged.select("row", "conviction", "blamed"))
+        self._add(charged.filter(~nw.col("blamed")))
+        return charged.filter(nw.col("blamed"))
 
-    charges = [*passing, *favouring]
-    if cases := _convict_cases(backend, features, table, judge):
-        charged = members(backend, table, cases)
-        charges.append(charged.select("row", conviction=nw.col("case").cast(nw.Int64) + len(convictions)))
-        convictions += [
-            Conviction(
-                "publisher",
-                case.publisher,
-                case.publisher != MISSING and not is_nobodys(case.cohort),
-                case.facts,
-            )
-            for case in cases
+    def _charge_publishers(self, by_sources: list[Lazy]) -> None:
+        table = self._left()
+        cases = self._cases(table, None)
+        DEBUG.update(cases=cases, least=0)
+        cases = convicted(pooled_over_rings(cases, self._features.partners, self._judge))
+        self._add(*by_sources)
+        if not cases:
+            return
+        charged = self._backend.keep(members(self._backend, table, cases))
+        passing = passing_botnets(self._backend, self._features.table, charged, cases)
+        self._add(charged.with_columns(conviction=nw.col("case") + len(self.convictions)))
+        for number, case in enumerate(cases):
+            spared = case.publisher == MISSING or case.aimed or is_nobodys(case.cohort) or number in passing
+            self.convictions.append(Conviction("publisher", case.publisher, not spared, case.facts))
+
+    def _charge_botnets(self) -> None:
+        """What the devices of a convicted ring did elsewhere, unless it converts as people's clicks do."""
+        partners = self._features.partners
+        rings = [
+            (number, min(each.key, *partners[each.key]))
+            for number, each in enumerate(self.convictions)
+            if each.level == "publisher" and any(fact.family == "ring" for fact in each.facts)
         ]
-    none = backend.send(pl.DataFrame(schema={"row": pl.Int64, "conviction": pl.Int64}))
-    return convictions, backend.keep(
-        nw.concat([none, *charges]).group_by("row").agg(nw.col("conviction").min())
-    )
+        if not rings:
+            return
+        lookup = self._backend.send(pl.DataFrame(rings, ["conviction", "botnet"], orient="row"))
+        bots = self._features.table.filter(nw.col("shared_devices")).join(self.rows.join(lookup, on="conviction"), on="row")
+        clicks = self._backend.keep(self._left().join(bots.group_by("actor").agg(nw.col("botnet").min()), on="actor"))
+        sources = []
+        for key, tally in tally_by(self._backend, self._features, clicks, "botnet", across=True).items():
+            known = Fact("convicted_devices", "ring", Rarity.RARE, tally.clicks, 0, tally.clicks)
+            sources.append(Source("botnet", key, strongest([known, self._judge.shortfall(tally, None)]), tally))
+        for source in convicted(sources):
+            theirs = clicks.filter(nw.col("botnet") == source.key)
+            self._add(theirs.with_columns(conviction=nw.lit(len(self.convictions))))
+            self.convictions.append(Conviction(source.level, source.key, False, source.facts))
 
+    def _charge_campaigns(self) -> None:
+        """A campaign is reviewed as a publisher is, with the two changing places."""
+        table = self._left().filter(nw.col("campaign") != MISSING).rename({"publisher": "campaign", "campaign": "publisher"})
+        cases = self._cases(table, _DRAINS)
+        cases = [replace(case, facts=[fact for fact in case.facts if fact.family not in ("delay", "mix", "ring", "network")]) for case in cases]
+        DEBUG["drains"] = cases
+        if cases := convicted(cases):
+            self._add(members(self._backend, table, cases).with_columns(conviction=nw.col("case") + len(self.convictions)))
+            self.convictions += [Conviction("target", case.publisher, False, case.facts) for case in cases]
 
-def _convict_cases(backend: Backend, features: Features, table: Lazy, judge: Judge) -> list[Case]:
-    publishers = tally_by(backend, features, table, "publisher")
-    seeds = cut_seeds(backend, features, table, publishers)
-    sizes = {publisher: publishers[publisher].clicks for publisher in seeds}
-    cases = [
-        case
-        for publisher, sample in samples(backend, features, table, sizes)
-        for case in cases_of(publisher, sample, seeds[publisher], judge)
-    ]
-    cases = pooled_over_rings(cases, features.partners, judge)
-    least = discovery_threshold(np.array([weight_of(case.facts) for case in cases]), len(cases), FALSE_SHARE)
-    DEBUG.update(cases=cases, least=least, seeds=seeds, publishers=publishers)
-    return sorted(
-        (case for case in cases if weight_of(case.facts) >= least), key=lambda case: -weight_of(case.facts)
-    )
+    def _cases(self, table: Lazy, columns: tuple[str, ...] | None) -> list[Case]:
+        backend, features = self._backend, self._features
+        publishers = tally_by(backend, features, table, "publisher")
+        seeds = cut_seeds(backend, features, table, publishers, columns)
+        sizes = {publisher: publishers[publisher].clicks for publisher in seeds}
+        return [
+            case
+            for publisher, sample in samples(backend, features, table, sizes)
+            for case in cases_of(publisher, sample, seeds[publisher], self._judge)
+        ]

@@ -17,6 +17,7 @@ _PLACEHOLDER_ADDRESSES = 500
 _BUSY_QUANTILE = 0.99
 _LEAST_BUSY = 6
 SLEEPLESS_HOURS = 19
+THROWAWAY_CLICKS = 5
 _VISIT = HOUR // 2
 _RHYTHM_CLICKS = 12
 _EVEN_GAP = 0.2
@@ -24,6 +25,7 @@ _VOLLEY_CLICKS = 3
 _VOLLEY_GAP = 2 * SECOND
 _HOPPING_NETWORKS = 6
 _MOSTLY = 0.6
+_DEVOTED = 0.8
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,10 +62,10 @@ def with_actors(clicks: Lazy) -> Lazy:
     shared = (
         clicks.join(used, on=place, how="semi")
         .group_by(place)
-        .agg(agents, nw.col("publisher").n_unique(), nw.col("agent").max())
+        .agg(agents, nw.col("publisher", "device").n_unique(), nw.col("agent").max())
     )
     blind = (nw.col("agent") == MISSING) & (nw.col("publisher") >= _GATEWAY_PUBLISHERS)
-    shared = shared.with_columns(gateway=(nw.col("agents") >= _GATEWAY_AGENTS) | blind)
+    shared = shared.with_columns(gateway=(nw.max_horizontal("agents", "device") >= _GATEWAY_AGENTS) | blind)
     clicks = looked_up(clicks, shared, place, gateway=False)
 
     browser = nw.col("address") + nw.col("agent")
@@ -96,8 +98,10 @@ def with_device_traits(backend: Backend, clicks: Lazy, table: Lazy) -> tuple[Laz
     return table.with_columns(
         one_click_devices=nw.col("actor_clicks") == 1,
         one_visit_devices=~nw.col("repeat_devices"),
+        throwaway_devices=~nw.col("repeat_devices") & (nw.col("actor_clicks") >= THROWAWAY_CLICKS),
         busy_devices=day >= limits.busy,
         very_busy_devices=day >= limits.very_busy,
+        devoted_devices=(day >= limits.very_busy) & (nw.col("weight") * nw.col("actor_clicks") <= 1 / _DEVOTED),
         inhuman_rate=(day >= limits.inhuman_day) | (nw.col("hour_clicks") >= limits.inhuman_hour),
         sleepless_devices=nw.col("hours") >= SLEEPLESS_HOURS,
     ).drop("day_clicks", "hour_clicks", "hours"), limits

@@ -1,19 +1,21 @@
 """The facts against a cohort, and what they add up to."""
 
 from dataclasses import dataclass, replace
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from detector.review.conversions import LAG_RANKS
 from detector.review.features import Features
 from detector.review.quality import Quality
-from detector.review.statistics import TINY, best_range, count_surprise, excess_share, share_surprise
+from detector.review.statistics import TINY, best_range, count_surprise, discovery_threshold, excess_share, share_surprise
 from detector.review.tally import Tally
-from detector.review.traits import TRAITS, Rarity
+from detector.review.traits import CROWD, TRAITS, Rarity
 
 CONVERSIONS = "conversions"
-_LEAST_EXCESS = 0.3
-"""Of a trait's `full_excess`: below it the trait counts for nothing."""
+_LEAST_EVIDENCE = 5.25
+_FALSE_SHARE = 0.05
+_DOUBT = 1.5
 _CHANCE = 2
 """The surprise that one of a cohort's many traits reaches by chance."""
 _FACT = 0.5
@@ -21,9 +23,10 @@ _FACT = 0.5
 _MOST_CLEARING = 8
 _MOST_SHORTFALL = 10
 _LEAST_REST = 20
-_FULL_EXCESS = 0.7
 _WIDEST_RANGE = 0.35
 _SURGE_QUANTILES = (0.02, 0.98)
+_QUIET_SHARE = 0.15
+ALL = []
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,30 +43,23 @@ class Fact:
     """The bins that it is about, if it is about a range."""
 
 
-def _strength(rarity: Rarity, excess: float, full: float, surprise: float) -> float:
-    marked = np.clip((excess / full - _LEAST_EXCESS) / (1 - _LEAST_EXCESS), 0, 1)
-    return float(max(0.0, min(rarity * marked, surprise - _CHANCE)))
+def _strength(rarity: Rarity, excess: float, ramp: tuple[float, float], surprise: float) -> float:
+    """As far as the cohort is marked, and no further than chance allows."""
+    return max(0.0, min(rarity * float(np.interp(excess, ramp, (0, 1))), float(surprise) - _CHANCE))
 
 
 class Judge:
     def __init__(self, features: Features) -> None:
-        self.quality = Quality(features.quality_spread)
+        self.quality, self.peers = Quality(features.quality_spread), features.peers
 
-    def facts(
-        self, cohort: Tally, rest: Tally | None = None, sure: tuple[Tally, Tally] | None = None
-    ) -> list[Fact]:
-        """The strongest of each family. `rest` is the other traffic of the cohort's publisher.
-
-        Where clicks belong to a cohort by degrees, conversions are weighed on those that `sure`ly do, and the rest.
-        """
-        counted, others = sure or (cohort, rest)
-        found = [*_marks(cohort), *_timing(counted)]
-        if rest is not None and rest.devices >= _LEAST_REST:
-            found += [*_delays(cohort, rest), *_surge(cohort, rest)]
-        found.append(self._conversions(counted, others, found))
-        strongest = {fact.family: fact for fact in sorted(found, key=lambda fact: fact.strength)}
-        telling = (fact for fact in strongest.values() if abs(fact.strength) >= _FACT)
-        return sorted(telling, key=lambda fact: -fact.strength)
+    def oddities(self, cohort: Tally, rest: Tally | None) -> list[Fact]:
+        """`rest` is the other traffic of the cohort's publisher."""
+        found = self._marks(cohort)
+        if rest is not None:
+            found += self._surge(cohort, rest)
+            if rest.devices >= _LEAST_REST:
+                found += [*_delays(cohort, rest), *self._mixes(cohort, rest)]
+        return found
 
     def shortfall(self, cohort: Tally, rest: Tally | None) -> Fact:
         odds = self.quality.shortfall(cohort.won, cohort.due, *((rest.won, rest.due) if rest else ()))
@@ -71,14 +67,60 @@ class Judge:
         strength = float(np.clip(odds, -_MOST_CLEARING, _MOST_SHORTFALL))
         return Fact(code, CONVERSIONS, strength, cohort.won, cohort.due, cohort.clicks)
 
-    def _conversions(self, cohort: Tally, rest: Tally | None, found: list[Fact]) -> Fact:
-        fact = self.shortfall(cohort, rest)
-        doubted = max((each.strength for each in found if each.family == "lag"), default=0.0)
-        if fact.strength < 0 and doubted >= Rarity.UNUSUAL:
+    def outcomes(self, cohort: Tally, rest: Tally | None, rated: Tally | None = None) -> list[Fact]:
+        """What conversions say. A cohort that was cut by them has its rate weighed on `rated`, which was not."""
+        timing, fact = _timing(cohort), self.shortfall(rated or cohort, None if rated else rest)
+        surplus = float(np.clip(self.quality.surplus(fact.observed, fact.expected) - _CHANCE, 0, Rarity.EXTREME))
+        if fact.strength < 0 and max([surplus, *(each.strength for each in timing)]) >= _DOUBT:
             # Conversions that come at the wrong time clear nobody, and too many of them tell against it.
-            surplus = np.clip(self.quality.surplus(cohort.won, cohort.due) - _CHANCE, 0, Rarity.RARE)
-            return replace(fact, code="too_many_conversions", strength=float(surplus))
-        return fact
+            fact = replace(fact, code="too_many_conversions", family="lag", strength=surplus)
+        return [*timing, fact]
+
+    def facts(self, cohort: Tally, rest: Tally | None = None) -> list[Fact]:
+        return strongest([*self.oddities(cohort, rest), *self.outcomes(cohort, rest)])
+
+    def _marks(self, cohort: Tally) -> list[Fact]:
+        clicks, expected = max(cohort.clicks, TINY), cohort.strata @ self.peers.traits
+        excess = excess_share(cohort.observed / clicks, expected / clicks)
+        surprise = share_surprise(cohort.observed / clicks, expected / clicks, cohort.devices)
+        facts = []
+        for at, trait in enumerate(TRAITS):
+            if excess[at] > trait.ramp[0]:
+                strength = _strength(trait.rarity, excess[at], trait.ramp, np.inf if trait.proven else surprise[at])
+                facts.append(Fact(trait.code, trait.family, strength, cohort.observed[at], expected[at], clicks))
+        return facts
+
+    def _mixes(self, cohort: Tally, rest: Tally) -> list[Fact]:
+        facts = []
+        for code, groups in (("one_platform", self.peers.platforms), ("one_country", self.peers.countries)):
+            shares, usual = (np.bincount(groups, each.strata) / max(each.clicks, TINY) for each in (cohort, rest))
+            top = int(np.argmax(shares))
+            trials = 1 / (1 / max(cohort.devices, TINY) + 1 / rest.devices)
+            surprise = share_surprise(shares[top], usual[top], trials)
+            marked = excess_share(shares[top], usual[top]) * (usual[top] < 2 * _WIDEST_RANGE)
+            strength = _strength(Rarity.COMMON, marked, (0.5, 0.9), surprise)
+            facts.append(Fact(code, "mix", strength, *(each[top] * cohort.clicks for each in (shares, usual)), cohort.clicks))
+        return facts
+
+    def _surge(self, cohort: Tally, rest: Tally) -> list[Fact]:
+        """The publisher's traffic while the cohort was there, against its own at other times."""
+        first, last = np.searchsorted(np.cumsum(cohort.slots), np.multiply(_SURGE_QUANTILES, cohort.slots.sum()))
+        during = np.zeros(len(cohort.slots), np.bool_)
+        during[first : last + 1] = True
+        clicks, usual = cohort.slots + rest.slots, (cohort.strata + rest.strata) @ self.peers.rhythms
+        if usual[~during].sum() < _QUIET_SHARE * usual.sum():
+            return []
+        observed = clicks[during].sum()
+        expected = usual[during].sum() * clicks[~during].sum() / usual[~during].sum()
+        strength = _strength(Rarity.UNUSUAL, 1 - expected / observed, (0.1, 0.35), count_surprise(observed, expected))
+        return [Fact("surge", CROWD, strength, observed, expected, observed, (int(first), int(last) + 1))]
+
+
+def strongest(facts: list[Fact]) -> list[Fact]:
+    """Of each family, the strongest first."""
+    ALL[:] = facts
+    best = {fact.family: fact for fact in sorted(facts, key=lambda fact: fact.strength)}
+    return sorted((fact for fact in best.values() if abs(fact.strength) >= _FACT), key=lambda fact: -fact.strength)
 
 
 def weight_of(facts: list[Fact]) -> float:
@@ -88,48 +130,35 @@ def weight_of(facts: list[Fact]) -> float:
     return total if len(against) > 1 or max(against, default=0) > _MOST_SHORTFALL else min(total, 0.0)
 
 
-def _marks(cohort: Tally) -> list[Fact]:
-    share, usual = cohort.observed / max(cohort.clicks, TINY), cohort.expected / max(cohort.clicks, TINY)
-    excess, surprise = excess_share(share, usual), share_surprise(share, usual, cohort.devices)
-    return [
-        Fact(
-            trait.code,
-            trait.family,
-            # An extreme trait is itself a test of many clicks, which one device can fail.
-            _strength(
-                trait.rarity,
-                excess[at],
-                trait.full_excess,
-                np.inf if trait.rarity >= Rarity.EXTREME else surprise[at],
-            ),
-            cohort.observed[at],
-            cohort.expected[at],
-            cohort.clicks,
-        )
-        for at, trait in enumerate(TRAITS)
-        if excess[at] > _LEAST_EXCESS * trait.full_excess
-    ]
+class Weighed(Protocol):
+    @property
+    def facts(self) -> list[Fact]: ...
+
+
+Cohort = TypeVar("Cohort", bound=Weighed)
+
+
+def convicted(cohorts: list[Cohort]) -> list[Cohort]:
+    """The strongest first. The more were tested for each that is found, the more evidence it takes."""
+    weights = np.array([weight_of(cohort.facts) for cohort in cohorts])
+    least = max(_LEAST_EVIDENCE, discovery_threshold(weights, len(cohorts), _FALSE_SHARE))
+    return [cohorts[at] for at in np.argsort(-weights, kind="stable") if weights[at] >= least]
 
 
 def _timing(cohort: Tally) -> list[Fact]:
     if cohort.won < 1:
         return []
     first, stop = best_range(cohort.lag_ranks, np.full(LAG_RANKS, 1 / LAG_RANKS), cohort.won, _WIDEST_RANGE)
-    code = (
-        "quick_conversions"
-        if first == 0
-        else "slow_conversions"
-        if stop == LAG_RANKS
-        else "alike_conversions"
-    )
+    code = "quick_conversions" if first == 0 else "slow_conversions" if stop == LAG_RANKS else "alike_conversions"
     facts = []
     for name, rarity, count, usual in (
         (code, Rarity.RARE, cohort.lag_ranks[first:stop].sum(), (stop - first) / LAG_RANKS),
-        ("instant_conversions", Rarity.EXTREME, cohort.instant, 1 / LAG_RANKS),
+        ("instant_conversions", Rarity.RARE, cohort.instant, 1 / LAG_RANKS),
     ):
         share = count / cohort.won
-        surprise = share_surprise(share, usual, cohort.won) - _CHANCE
-        strength = _strength(rarity, excess_share(share, usual), _FULL_EXCESS, surprise)
+        # The best of many ranges is more surprising by chance than one trait is.
+        surprise = share_surprise(share, usual, cohort.won) - np.log(LAG_RANKS)
+        strength = _strength(rarity, excess_share(share, usual), (0.15, 0.6), surprise)
         facts.append(Fact(name, "lag", strength, count, usual * cohort.won, cohort.won, (first, stop)))
     return facts
 
@@ -141,24 +170,8 @@ def _delays(cohort: Tally, rest: Tally) -> list[Fact]:
         return []
     usual = (rest.delays + 1 / len(rest.delays)) / (rest.delays.sum() + 1)
     trials = 1 / (1 / timed + 1 / rest.delays.sum())
-    first, stop = best_range(cohort.delays, usual, trials, 1 - _FULL_EXCESS / 2)
+    first, stop = best_range(cohort.delays, usual, trials, 2 * _WIDEST_RANGE)
     count, expected = cohort.delays[first:stop].sum(), usual[first:stop].sum()
-    surprise = share_surprise(count / timed, expected, trials) - _CHANCE
-    strength = _strength(Rarity.RARE, excess_share(count / timed, expected), 1.0, surprise)
+    surprise = share_surprise(count / timed, expected, trials) - np.log(len(usual))
+    strength = _strength(Rarity.RARE, excess_share(count / timed, expected), (0.3, 0.95), surprise)
     return [Fact("unlike_delays", "delay", strength, count, expected * timed, timed, (first, stop))]
-
-
-def _surge(cohort: Tally, rest: Tally) -> list[Fact]:
-    """The publisher's traffic while the cohort was there, against its own at other times."""
-    first, last = np.searchsorted(np.cumsum(cohort.slots), np.multiply(_SURGE_QUANTILES, cohort.slots.sum()))
-    during = np.zeros(len(cohort.slots), np.bool_)
-    during[first : last + 1] = True
-    clicks, usual = cohort.slots + rest.slots, cohort.usual_slots + rest.usual_slots
-    if usual[~during].sum() < _LEAST_EXCESS * usual.sum():
-        return []
-    observed, expected = (
-        clicks[during].sum(),
-        usual[during].sum() * clicks[~during].sum() / usual[~during].sum(),
-    )
-    strength = _strength(Rarity.COMMON, 1 - expected / observed, 0.4, count_surprise(observed, expected))
-    return [Fact("surge", "time", strength, observed, expected, observed, (int(first), int(last) + 1))]

@@ -82,6 +82,7 @@ def extract_features(backend: Backend, judged: Lazy, won: Lazy, fields: list[str
     reach = _flag("elsewhere", 1) + _flag("shared_devices", 1)
     table = table.with_columns(
         everyone=nw.lit(0),
+        converted=nw.col("lag_rank") >= 0,
         device_class=click_bin + _CLICK_BINS * (_flag("repeat_devices", 1) + 2 * reach),
         habit_class=_flag("timer_rhythm", 1)
         + _flag("volleys", 2)

@@ -26,7 +26,7 @@ _DIMENSIONS = {
 }
 _DIMENSIONS |= {"campaign": "campaign_id", "agent": "user_agent"}
 _SHARED_BY = 0.2
-_KINDS = {"target": "campaign", "actor": "device", "address": "address", "publisher": "publisher"}
+_KINDS = {"botnet": "botnet", "target": "campaign", "actor": "device", "address": "address", "publisher": "publisher"}
 _PREFIXES = {"address": (32, 64), "subnet": (24, 48), "block": (16, 32)}
 _NETWORK_CODES = {"few_networks": "asn", "listed_networks": "network_list", "denied": "network_list"}
 
@@ -216,6 +216,8 @@ def _subject(level: str, texts: dict[str, str | None]) -> str:
             if network.num_addresses == 1
             else f"{'address' if level == 'address' else 'subnet'}:{network}"
         )
+    if level == "botnet":
+        return "network:shared_devices"
     if level == "actor":
         return f"device:{texts['device_text'] or f'~{address}'}"
     column = "campaign" if level == "target" else level

@@ -8,7 +8,8 @@ from detector.review.evidence import Judge
 from detector.review.features import Features
 from detector.review.tables import Backend, Lazy, counted
 
-_CLEARED = -1.0
+_LEAST_CONVERSIONS = 2
+_LEAST_RATE = 0.15
 
 
 def lifted(backend: Backend, features: Features, judge: Judge, charges: Lazy) -> Lazy:
@@ -20,7 +21,7 @@ def lifted(backend: Backend, features: Features, judge: Judge, charges: Lazy) ->
     cleared = [
         publisher
         for publisher, won, due in backend.fetch(sums).iter_rows()
-        if judge.quality.shortfall(won, due) <= _CLEARED
+        if won >= max(_LEAST_CONVERSIONS, _LEAST_RATE * due)
     ]
     wrong_clocks = timed.join(
         backend.send(pl.DataFrame({"publisher": cleared}, {"publisher": pl.Int64})),

@@ -13,7 +13,8 @@ from scipy.special import expit, gammaln
 from detector.review.sample import OTHER, Dimension, Sample
 from detector.review.statistics import TINY, Floats
 
-_ROUNDS = 8
+_SETTLED = 0.005
+"""A fit stops once a round moves no more than this share of the cohort."""
 _SHAPES = np.array([0.1, 0.3, 1, 3, 10, 30, 300])[:, None]
 _MOST_HONEST_LIFT = 2.5
 """In a dimension where honest publishers are like their peers, no value is more common than this among people."""
@@ -56,11 +57,11 @@ def _lifts(dimension: Dimension, devices: Floats, most: float) -> tuple[Floats, 
     return np.log(lifts), np.log(shares @ lifts)
 
 
-def fit_profile(sample: Sample, start: Floats, *, with_outcome: bool, most_people: float = np.inf) -> Profile:
+def fit_profile(sample: Sample, start: Floats, rounds: int, *, with_outcome: bool, most_people: float = np.inf) -> Profile:
     """`start` is each row's chance of belonging. `most_people` bounds the devices outside the cohort."""
     dimensions = [each for each in sample.dimensions if with_outcome or each.column != "outcome"]
     membership = start
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         inside = sample.devices * membership
         outside = sample.devices - inside
         outside *= min(1.0, most_people / (outside.sum() + TINY))
@@ -72,5 +73,7 @@ def fit_profile(sample: Sample, start: Floats, *, with_outcome: bool, most_peopl
             own, parents = theirs[0] - peoples[0], peoples[1] - theirs[1]
             odds += own[each.codes] + parents[each.parent_codes]
             terms += [(each.column, each.usual.values, own), (each.parent, each.usual.parents, parents)]
-        membership = expit(odds)
+        before, membership = membership, expit(odds)
+        if sample.devices @ np.abs(membership - before) < _SETTLED * inside.sum():
+            break
     return Profile(bias, terms, membership)

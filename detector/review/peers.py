@@ -6,7 +6,7 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 
-from detector.review.statistics import Floats
+from detector.review.statistics import Floats, Ints
 from detector.review.tables import Backend, Lazy, counted
 from detector.review.traits import CODES
 
@@ -27,6 +27,9 @@ class Conditional:
 @dataclass(frozen=True, slots=True)
 class Peers:
     strata: pl.Series
+    countries: Ints
+    platforms: Ints
+    """Each stratum's, numbered from 0."""
     traits: Floats
     """By stratum, the share of clicks with each trait."""
     slots: pl.Series
@@ -51,15 +54,16 @@ def conditional_of_all(backend: Backend, table: Lazy, column: str, parent: str) 
 
 def describe_peers(backend: Backend, table: Lazy) -> Peers:
     cells = table.group_by("publisher", "stratum").agg(
-        nw.len(), counted(nw.col(CODES)), nw.col("country").min()
+        nw.len(), counted(nw.col(CODES)), nw.col("country", "platform").min()
     )
     # By the square root of its size, so that a few large and odd publishers are not what is usual.
     say = 1 / nw.col("len").cast(nw.Float64).sqrt()
     cells = cells.with_columns(nw.col("len", *CODES) * say)
-    sums = cells.group_by("stratum").agg(nw.col("len", *CODES).sum(), nw.col("country").min())
+    sums = cells.group_by("stratum").agg(nw.col("len", *CODES).sum(), nw.col("country", "platform").min())
     strata = backend.fetch(sums).sort("stratum")
     trait, clicks, prior = pl.col(CODES), pl.col("len"), _PRIOR_CLICKS**0.5
     shares = strata.select((trait + prior * trait.sum() / clicks.sum()) / (clicks + prior))
     days = conditional_of_all(backend, table, "slot", "country")
     rhythms = days.shares[days.parents.search_sorted(strata["country"]).to_numpy()]
-    return Peers(strata["stratum"], shares.to_numpy(), days.values, rhythms)
+    countries, platforms = (np.unique(strata[name], return_inverse=True)[1] for name in ("country", "platform"))
+    return Peers(strata["stratum"], countries, platforms, shares.to_numpy(), days.values, rhythms)

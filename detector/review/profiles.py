@@ -20,7 +20,7 @@ _WATCH_DEVIATIONS = 4
 
 def _statistics(publishers: list[Tally], judge: Judge) -> np.ndarray:
     """One for each family of traits, then conversions: each in deviations, and only in the suspicious direction."""
-    apart = deviations(publishers)
+    apart = deviations(publishers, judge.peers)
     families = dict.fromkeys(trait.family for trait in TRAITS)
     columns = [apart[:, [trait.family == family for trait in TRAITS]].max(axis=1) for family in families]
 

@@ -13,6 +13,9 @@ _OUTLIERS, _OUTLIER_SPREAD = 0.03, 2
 """So many honest publishers and cohorts come from a distribution so many times as wide."""
 _HONEST_SHARES = np.array([0.0, 0.03, 0.1, 0.25])
 """The share of a fraudulent cohort that may be people, each as likely."""
+_MOST_CONVERSIONS = 25
+_BEST_REST = 2.5
+"""Other clicks that convert better than this may be faking it, so no more is expected of a cohort."""
 _ALL_FRAUD = 0.3
 """The chance that the rest of a fraudulent cohort's publisher is fraud as well."""
 _BROKEN_TRACKING = 0.002
@@ -31,6 +34,12 @@ def _likelihood(won: float, due: Floats) -> Floats:
     return xlogy(won, due + TINY) - due  # type: ignore[no-any-return]
 
 
+def _tempered(won: float, due: float) -> tuple[float, float]:
+    """A rate is known no more finely than the grids can tell."""
+    scale = min(1.0, _MOST_CONVERSIONS / max(won, 1))
+    return won * scale, due * scale
+
+
 class Quality:
     """Honest publishers' conversion rates are log-normal about their campaigns', with heavier tails."""
 
@@ -47,6 +56,7 @@ class Quality:
         (True, True, True)
         """
         quality = np.exp(_LOG_QUALITY)[:, None]
+        (won, due), (rest_won, rest_due) = _tempered(won, due), _tempered(min(rest_won, _BEST_REST * rest_due), rest_due)
 
         def explained(clicks_won: float, clicks_due: float, by_people: bool) -> Floats:
             if by_people:
@@ -68,6 +78,7 @@ class Quality:
 
     def surplus(self, won: float, due: float) -> float:
         """Minus the log of the share of honest publishers that convert at least this well."""
+        won, due = _tempered(won, due)
         posterior = self._publishers + _likelihood(won, due * np.exp(_LOG_QUALITY))
         above = np.logaddexp.accumulate(self._publishers[::-1])[::-1]
         return float(np.logaddexp.reduce(posterior) - np.logaddexp.reduce(posterior + above))

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from detector.engine.verdicts import Category, Verdicts
-from detector.review.charges import Conviction, charge
+from detector.review.charges import Charges, Conviction
 from detector.review.conversions import Joined, join_conversions
 from detector.review.evidence import Judge
 from detector.review.features import Features, extract_features
@@ -64,7 +64,8 @@ def review(
         return _nothing(joined)
     features = extract_features(backend, clicks, won, list(fields))
     judge = Judge(features)
-    convictions, all_charges = charge(backend, features, judge)
+    found = Charges(backend, features, judge)
+    convictions, all_charges = found.convictions, found.rows
     period = clicks.filter(billed).select("row")
     convictions, charges = merged(backend, convictions, all_charges.join(period, on="row", how="semi"))
     numbered = Writer(backend, features, judge, clicks, fields, hidden).findings(convictions, charges)

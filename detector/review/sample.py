@@ -77,7 +77,6 @@ class Sample:
 
     def tally(self, membership: Floats) -> Tally:
         clicks = self.clicks * membership
-        mix = np.bincount(self._strata, clicks, len(self._peers.strata))
         instant, *observed = clicks.astype(np.float32) @ self._traits
         return Tally(
             clicks.sum(),
@@ -86,11 +85,10 @@ class Sample:
             self.due @ membership,
             float(instant),
             np.array(observed, np.float64),
-            mix @ self._peers.traits,
+            np.bincount(self._strata, clicks, len(self._peers.strata)),
             np.bincount(self._bins[0], clicks, LAG_RANKS + 1)[1:],
             np.bincount(self._bins[1], clicks, DELAY_BINS + 1)[1:],
             np.bincount(self._slots, clicks, len(self._peers.slots)),
-            mix @ self._peers.rhythms,
         )
 
 

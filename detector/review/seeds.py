@@ -7,12 +7,15 @@ import narwhals as nw
 import numpy as np
 
 from detector.review.features import Features
+from detector.review.peers import Peers
 from detector.review.statistics import TINY, Floats, best_range, robust_spread, share_surprise
 from detector.review.tables import Backend, Lazy, counted
 from detector.review.tally import Tally
-from detector.review.traits import TRAITS, Rarity
+from detector.review.traits import TRAITS
 
-LEAST_CLICKS = 15
+LEAST_CLICKS = 20
+WHOLE = "everyone"
+_FEW_CONVERSIONS = 0.15
 _LEAST_SURPRISE = 8
 _LEAST_DEVIATIONS = 2.5
 _LEAST_FRAUD = 0.3
@@ -37,12 +40,12 @@ def _odds(share: Floats) -> Floats:
     return share / np.maximum(1 - share, TINY)  # type: ignore[no-any-return]
 
 
-def deviations(publishers: list[Tally]) -> Floats:
+def deviations(publishers: list[Tally], peers: Peers) -> Floats:
     """By publisher and trait, the log odds ratio to its peers, in units of how much publishers differ in it."""
     clicks, devices = (
         np.array([[getattr(each, name)] for each in publishers]) for name in ("clicks", "devices")
     )
-    usual = np.clip(np.array([each.expected for each in publishers]) / clicks, 1e-3, 1 - 1e-3)
+    usual = np.clip(np.array([each.strata for each in publishers]) @ peers.traits / clicks, 1e-3, 1 - 1e-3)
     share = (np.array([each.observed for each in publishers]) / clicks * devices + usual) / (devices + 1)
     ratio = np.log(_odds(share) / _odds(usual))
     noise = 1 / (devices * np.maximum(share * (1 - share), usual * (1 - usual)) + 0.5)
@@ -56,36 +59,41 @@ def deviations(publishers: list[Tally]) -> Floats:
 
 
 def cut_seeds(
-    backend: Backend, features: Features, table: Lazy, publishers: dict[int, Tally]
-) -> dict[int, list[Seed]]:
+    backend: Backend, features: Features, table: Lazy, publishers: dict[int, Tally], only: tuple[str, ...] | None) -> dict[int, list[Seed]]:
+    if not publishers:
+        return {}
     seeds: dict[int, list[Seed]] = {}
     for (publisher, tally), apart in zip(
-        publishers.items(), deviations(list(publishers.values())), strict=True
+        publishers.items(), deviations(list(publishers.values()), features.peers), strict=True
     ):
-        found = [*_by_trait(tally, apart), *_by_time(tally, features), *_by_lag(tally)]
+        found = [*_by_trait(tally, apart, features.peers), *_by_time(tally, features), *_by_lag(tally)]
+        found = [seed for seed in found if only is None or seed.column in only]
         seeds[publisher] = sorted(found, key=lambda seed: -seed.surprise)[:_MOST_SEEDS]
-    for column in ("placement", *features.fields, "country", "platform", "delay_bin", "device_class"):
+        if only is None and tally.due >= _LEAST_DUE and tally.won <= _FEW_CONVERSIONS * tally.due:
+            seeds[publisher].append(Seed(WHOLE, [0], 1.0, 0.0))
+    for column in ("placement", *features.fields, "country", "platform", "delay_bin", "device_class") * (only is None):
         for publisher, seed in _by_conversions(backend, table, column):
             seeds[publisher].append(seed)
     return {publisher: some for publisher, some in seeds.items() if some}
 
 
-def _by_trait(tally: Tally, apart: Floats) -> Iterator[Seed]:
-    usual = np.clip(tally.expected / tally.clicks, TINY, 1 - TINY)
+def _by_trait(tally: Tally, apart: Floats, peers: Peers) -> Iterator[Seed]:
+    expected = tally.strata @ peers.traits
+    usual = np.clip(expected / tally.clicks, TINY, 1 - TINY)
     # The clicks without a trait show how many people there are, and so how many of them have it.
-    people = np.minimum((tally.clicks - tally.observed) * _odds(usual), tally.expected)
+    people = np.minimum((tally.clicks - tally.observed) * _odds(usual), expected)
     excess = 1 - people / np.maximum(tally.observed, 1)
     surprise = share_surprise(tally.observed / tally.clicks, usual, tally.devices)
     for at in np.flatnonzero((tally.observed >= LEAST_CLICKS) & (excess >= _LEAST_FRAUD)):
         trait = TRAITS[at]
-        if trait.rarity >= Rarity.EXTREME:
+        if trait.proven:
             yield Seed(trait.code, [1], 1.0, tally.observed[at])
         elif surprise[at] >= _LEAST_SURPRISE and apart[at] >= _LEAST_DEVIATIONS:
             yield Seed(trait.code, [1], excess[at], surprise[at] * trait.rarity)
 
 
 def _by_time(tally: Tally, features: Features) -> Iterator[Seed]:
-    usual = tally.usual_slots / tally.usual_slots.sum()
+    usual = tally.strata @ features.peers.rhythms / tally.clicks
     first, stop = best_range(tally.slots, usual, tally.devices, 0.9)
     share, expected = tally.slots[first:stop].sum() / tally.clicks, usual[first:stop].sum()
     excess = 1 - _odds(expected) / max(_odds(share), TINY)

@@ -7,7 +7,7 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 
-from detector.review.evidence import Fact, Judge, weight_of
+from detector.review.evidence import Fact, Judge, convicted
 from detector.review.features import Features
 from detector.review.records import MISSING
 from detector.review.seeds import LEAST_CLICKS
@@ -23,7 +23,7 @@ _MARKED = 0.5
 _LEAST_DUE = 4
 _FEW = 0.3
 _TELLING = [
-    trait.code for trait in TRAITS if trait.rarity >= Rarity.RARE and trait.family not in ("ring", "network")
+    trait.code for trait in TRAITS if trait.proven or trait.code in ("campaign_sought", "changing_networks")
 ]
 
 
@@ -40,7 +40,7 @@ def with_targets(table: Lazy) -> Lazy:
 
 
 def convict_sources(
-    backend: Backend, features: Features, table: Lazy, judge: Judge, false_share: float
+    backend: Backend, features: Features, table: Lazy, judge: Judge
 ) -> Iterator[tuple[list[Source], Lazy]]:
     """For each level, the convicted sources, and their clicks with its number among them as `source`."""
     for level in LEVELS:
@@ -48,16 +48,13 @@ def convict_sources(
         if keys.is_empty():
             continue
         tallies = tally_by(
-            backend, features, backend.keep(table.join(backend.send(keys), on=level, how="semi")), level
-        )
+            backend, features, backend.keep(table.join(backend.send(keys), on=level, how="semi")), level, across=True)
         sources = [Source(level, key, judge.facts(tally), tally) for key, tally in tallies.items()]
-        weights = np.array([weight_of(source.facts) for source in sources])
-        least = discovery_threshold(weights, len(sources), false_share)
-        if convicted := [source for source, weight in zip(sources, weights, strict=True) if weight >= least]:
+        if guilty := convicted(sources):
             numbered = backend.send(
-                pl.DataFrame({level: [each.key for each in convicted]}).with_row_index("source")
+                pl.DataFrame({level: [each.key for each in guilty]}).with_row_index("source")
             )
-            yield convicted, table.join(numbered, on=level)
+            yield guilty, table.join(numbered, on=level)
             table = table.join(numbered, on=level, how="anti")
 
 
@@ -74,7 +71,7 @@ def _candidates(backend: Backend, table: Lazy, level: str) -> pl.DataFrame:
             counted(nw.col(_TELLING)),
         )
     )
-    common = nw.max_horizontal(code for code in _TELLING if code != "one_click_devices") >= _MARKED * nw.col(
+    common = nw.max_horizontal(_TELLING) >= _MARKED * nw.col(
         "len"
     )
     barren = (nw.col("due") >= _LEAST_DUE) & (nw.col("won") <= _FEW * nw.col("due"))

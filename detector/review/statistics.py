@@ -55,7 +55,7 @@ def discovery_threshold(evidence: Floats, tested: int, false_share: float) -> fl
     """
     needed = np.log(max(tested, 1) / false_share / np.arange(1, len(evidence) + 2))
     passing = np.flatnonzero(np.sort(evidence)[::-1] >= needed[:-1])
-    return max(6.0, float(needed[passing[-1] if len(passing) else 0]))
+    return float(needed[passing[-1] if len(passing) else 0])
 
 
 def best_range(observed: Floats, usual_shares: Floats, trials: float, widest: float) -> tuple[int, int]:

@@ -25,13 +25,11 @@ class Tally:
     instant: float
     observed: Floats
     """Clicks with each of `TRAITS`."""
-    expected: Floats
-    """The same among peers' clicks from the same countries and platforms."""
+    strata: Floats
+    """Clicks by country and platform, from which `Peers` tells what to expect."""
     lag_ranks: Floats
     delays: Floats
     slots: Floats
-    usual_slots: Floats
-    """How peers' clicks from the same countries would be spread over the slots."""
 
     def __add__(self, other: Self) -> Self:
         return type(self)(*(getattr(self, each.name) + getattr(other, each.name) for each in fields(self)))
@@ -44,31 +42,26 @@ class Tally:
         return float(self.observed[CODES.index(code)] / max(self.clicks, 1))
 
 
-def tally_by(backend: Backend, features: Features, table: Lazy, key: str) -> dict[int, Tally]:
-    """A tally for each value of `key`, of which there must be few."""
-    converted = counted(nw.col("lag_rank") >= 0).alias("won")
-    sums = (nw.len(), nw.col("weight", "due").sum(), converted, counted(nw.col("instant", *CODES)))
-    cells = backend.fetch(table.group_by(key, "stratum").agg(sums)).sort(key, "stratum")
-    keys, owner = np.unique(cells[key], return_inverse=True)
-    stratum = features.peers.strata.search_sorted(cells["stratum"]).to_numpy()
-    mix = np.zeros((len(keys), len(features.peers.strata)))
-    mix[owner, stratum] = cells["len"]
-    totals = cells.group_by(key, maintain_order=True).sum()
+def tally_by(backend: Backend, features: Features, table: Lazy, key: str, *, across: bool = False) -> dict[int, Tally]:
+    """A tally for each value of `key`, of which there must be few. With `across`, a value spans publishers."""
+    devices = (1 / nw.col("actor_clicks") if across else nw.col("weight")).alias("devices")
+    sums = (nw.len(), nw.col("devices", "due").sum(), counted(nw.col("converted", "instant", *CODES)))
+    totals = backend.fetch(table.with_columns(devices).group_by(key).agg(sums)).sort(key)
+    keys = totals[key]
 
     def histogram(column: str, values: pl.Series) -> Floats:
         counts = backend.fetch(table.group_by(key, column).agg(nw.len()))
         counts = counts.filter(pl.col(column).is_in(values.implode()))
         grid = np.zeros((len(keys), len(values)))
-        grid[np.searchsorted(keys, counts[key]), values.search_sorted(counts[column])] = counts["len"]
+        grid[keys.search_sorted(counts[key]), values.search_sorted(counts[column])] = counts["len"]
         return grid
 
     parts = (
-        *(totals[name].to_list() for name in ("len", "weight", "won", "due", "instant")),
+        *(totals[name].to_list() for name in ("len", "devices", "converted", "due", "instant")),
         totals.select(CODES).to_numpy().astype(np.float64),
-        mix @ features.peers.traits,
+        histogram("stratum", features.peers.strata),
         histogram("lag_rank", pl.Series(range(LAG_RANKS))),
         histogram("delay_bin", pl.Series(range(DELAY_BINS))),
         histogram("slot", features.peers.slots),
-        mix @ features.peers.rhythms,
     )
-    return {int(value): Tally(*rest) for value, *rest in zip(keys, *parts, strict=True)}
+    return {value: Tally(*rest) for value, *rest in zip(keys, *parts, strict=True)}

@@ -29,7 +29,10 @@ def slot_width(backend: Backend, clicks: Lazy) -> int:
 def with_time_traits(backend: Backend, clicks: Lazy, table: Lazy) -> Lazy:
     """Add `at_night` and `bursts` to `table`."""
     hour, burst = (nw.col("time") % DAY // HOUR).alias("hour"), (nw.col("time") // _BURST).alias("burst")
-    hours = clicks.with_columns(hour).group_by("country", "hour").agg(nw.col("weight").sum())
+    hours = clicks.with_columns(hour).group_by("publisher", "country", "hour").agg(nw.col("weight").sum())
+    # By the square root of its size, so that a large publisher whose bots never sleep cannot hide the night.
+    say = nw.col("weight") / nw.col("weight").sum().over("publisher", "country").sqrt()
+    hours = hours.with_columns(say=say).group_by("country", "hour").agg(nw.col("weight", "say").sum())
     nights = backend.send(_nights(backend.fetch(hours)))
     table = looked_up(table.with_columns(hour, burst), nights, ["country", "hour"], at_night=False)
 
@@ -47,4 +50,4 @@ def _nights(hours: pl.DataFrame) -> pl.DataFrame:
     """Found from the traffic, so no time zone has to be known. Less than a whole day shows no night."""
     clicks = pl.col("weight")
     whole = (pl.len().over("country") == DAY // HOUR) & (clicks.sum().over("country") >= _NIGHT_CLICKS)
-    return hours.with_columns(at_night=whole & (clicks < _NIGHT_LEVEL * clicks.mean().over("country")))
+    return hours.with_columns(at_night=whole & (pl.col("say") < _NIGHT_LEVEL * pl.col("say").mean().over("country")))

@@ -8,185 +8,60 @@ class Rarity(float, Enum):
     """How seldom honest traffic is marked by a trait, as the most evidence that it can give, in nats."""
 
     COMMON = 1.0
-    """A crowd or a kind of publisher explains it."""
     UNUSUAL = 2.0
     RARE = 3.5
-    EXTREME = 5.5
+    EXTREME = 5.0
     INHUMAN = 12.0
     """No honest traffic comes near, so it convicts alone unless conversions speak against it."""
+
+
+CROWD = "crowd"
+"""The family of all that a viral link, a mailing or a new release of an app brings with it."""
 
 
 @dataclass(frozen=True, slots=True)
 class Trait:
     code: str
     family: str
-    """Traits of one family have one cause, so only the strongest of them counts."""
+    """Traits of one family can have one innocent cause, so only the strongest of them counts."""
     rarity: Rarity
     summary: str
     phrase: str
     """Completes "80% of these clicks ...". It holds no id, and may name the devices' `Limits`."""
-    full_excess: float = 0.7
-    """It counts in full once it marks this share of the clicks that would not usually have it."""
+    ramp: tuple[float, float] = (0.25, 0.7)
+    """Of the clicks that would not usually have it, the shares at which it starts to count and counts in full."""
+    proven: bool = False
+    """It is itself a test of many clicks, so one device can show it."""
 
 
 TRAITS = (
-    Trait(
-        "inhuman_rate",
-        "device",
-        Rarity.INHUMAN,
-        "Devices click more than a person can",
-        "came from devices that clicked more than a person can: {limits.inhuman_day} times or more in a day, or {limits.inhuman_hour} in an hour",
-    ),
-    Trait(
-        "very_busy_devices",
-        "device",
-        Rarity.EXTREME,
-        "Devices click dozens of times a day",
-        "came from devices that clicked {limits.very_busy} times or more in a day",
-    ),
-    Trait(
-        "sleepless_devices",
-        "rhythm",
-        Rarity.EXTREME,
-        "Devices click round the clock",
-        "came from devices that clicked in {sleepless} or more hours of one day",
-    ),
-    Trait(
-        "busy_devices",
-        "device",
-        Rarity.RARE,
-        "Devices click far more than others do",
-        "came from devices that clicked {limits.busy} times or more in a day",
-    ),
-    Trait(
-        "one_click_devices",
-        "device",
-        Rarity.RARE,
-        "Every click comes from a new device",
-        "came from devices that clicked once and were never seen again",
-    ),
-    Trait(
-        "one_visit_devices",
-        "device",
-        Rarity.COMMON,
-        "Devices never come back",
-        "came from devices that made one visit and were never seen again",
-    ),
-    Trait(
-        "repeat_devices",
-        "device",
-        Rarity.COMMON,
-        "Devices keep coming back",
-        "came from devices that made several visits",
-    ),
-    Trait("no_device_id", "identity", Rarity.COMMON, "Clicks carry no device id", "carried no device id"),
-    Trait("no_impression", "identity", Rarity.COMMON, "Clicks have no impression", "had no impression"),
-    Trait(
-        "timer_rhythm",
-        "rhythm",
-        Rarity.EXTREME,
-        "Devices click as evenly as a timer",
-        "came from devices that click as evenly as a timer",
-    ),
-    Trait(
-        "volleys",
-        "rhythm",
-        Rarity.EXTREME,
-        "Devices click several ads at once",
-        "came from devices that click several different ads in the same moment",
-    ),
-    Trait(
-        "shared_devices",
-        "ring",
-        Rarity.RARE,
-        "A few publishers share the same devices",
-        "came from devices that also click on the same few other publishers",
-    ),
-    Trait(
-        "few_addresses",
-        "network",
-        Rarity.RARE,
-        "Many devices click from a few addresses",
-        "came from a few addresses, each with many devices on this publisher",
-    ),
-    Trait(
-        "few_networks",
-        "network",
-        Rarity.RARE,
-        "Clicks come from a few unusual networks",
-        "came from a few networks that other publishers' visitors hardly use",
-    ),
-    Trait(
-        "listed_networks",
-        "network",
-        Rarity.UNUSUAL,
-        "Clicks come from listed networks",
-        "came from networks on a list",
-    ),
-    Trait(
-        "changing_networks",
-        "network",
-        Rarity.RARE,
-        "Devices keep changing network",
-        "came from devices that are on another network at nearly every click",
-    ),
-    Trait(
-        "scripts",
-        "agent",
-        Rarity.INHUMAN,
-        "Clicks come from declared scripts",
-        "came from software that declares itself a script",
-    ),
-    Trait(
-        "outdated_browsers",
-        "agent",
-        Rarity.RARE,
-        "Clicks come from outdated browsers",
-        "came from outdated browsers",
-    ),
-    Trait(
-        "few_user_agents",
-        "agent",
-        Rarity.UNUSUAL,
-        "Clicks share a few unusual user agents",
-        "had one of a few user agents that are rare elsewhere",
-    ),
-    Trait("bursts", "time", Rarity.COMMON, "Clicks come in short bursts", "came in bursts of a few minutes"),
-    Trait(
-        "at_night",
-        "time",
-        Rarity.UNUSUAL,
-        "Clicks come at night as they do by day",
-        "came in the hours when their country is asleep",
-        0.15,
-    ),
-    Trait(
-        "campaign_hounded",
-        "aim",
-        Rarity.EXTREME,
-        "Sources click one campaign over and over",
-        "came from sources that sought out one campaign {hounding} times or more, and clicked little else",
-    ),
-    Trait(
-        "campaign_sought",
-        "aim",
-        Rarity.RARE,
-        "Sources seek out one campaign",
-        "came from sources that keep clicking one campaign, and little else",
-    ),
-    Trait(
-        "impossible_timing",
-        "delay",
-        Rarity.EXTREME,
-        "Clicks come before a person could react",
-        "came before the ad was shown, or sooner than a person can react",
-    ),
-    Trait(
-        "denied",
-        "list",
-        Rarity.INHUMAN,
-        "Clicks come from denied sources",
-        "came from sources on the deny list",
-    ),
+    Trait("inhuman_rate", "device", Rarity.INHUMAN, "Devices click more than a person can", "came from devices that clicked at least {limits.inhuman_day} times in a day, or {limits.inhuman_hour} in an hour", (0.5, 0.9), proven=True),
+    Trait("devoted_devices", "device", Rarity.EXTREME, "Devices click one publisher dozens of times a day, and little else", "came from devices that clicked at least {limits.very_busy} times in a day, nearly all on this publisher", proven=True),
+    Trait("very_busy_devices", "device", Rarity.RARE, "Devices click dozens of times a day", "came from devices that clicked at least {limits.very_busy} times in a day", proven=True),
+    Trait("busy_devices", "device", Rarity.RARE, "Devices click far more than others do", "came from devices that clicked at least {limits.busy} times in a day"),
+    Trait("throwaway_devices", "device", Rarity.RARE, "Devices click many times in one visit, and never return", "came from devices that clicked at least {throwaway} times in one visit and were never seen again"),
+    Trait("one_click_devices", "device", Rarity.RARE, "Every click comes from a new device", "came from devices that clicked once and were never seen again", (0.65, 0.92)),
+    Trait("repeat_devices", "device", Rarity.COMMON, "Devices keep coming back", "came from devices that made several visits"),
+    Trait("sleepless_devices", "rhythm", Rarity.EXTREME, "Devices click round the clock", "came from devices that clicked in at least {sleepless} hours of one day", proven=True),
+    Trait("timer_rhythm", "rhythm", Rarity.EXTREME, "Devices click as evenly as a timer", "came from devices that click as evenly as a timer", proven=True),
+    Trait("volleys", "rhythm", Rarity.EXTREME, "Devices click several ads at once", "came from devices that click several different ads in the same moment", proven=True),
+    Trait("ring_devices", "ring", Rarity.EXTREME, "Many publishers share the same devices", "came from devices that this publisher shares with a ring of at least {ring} others"),
+    Trait("shared_devices", "ring", Rarity.RARE, "A few publishers share the same devices", "came from devices that also click on the same few other publishers"),
+    Trait("few_addresses", "network", Rarity.RARE, "Many devices click from a few addresses", "came from a few addresses, each with many devices on this publisher"),
+    Trait("few_networks", "network", Rarity.RARE, "Clicks come from a few unusual networks", "came from a few networks that other publishers' visitors hardly use"),
+    Trait("listed_networks", "network", Rarity.UNUSUAL, "Clicks come from listed networks", "came from networks on a list"),
+    Trait("changing_networks", "network", Rarity.RARE, "Devices keep changing network", "came from devices that are on another network at nearly every click"),
+    Trait("scripts", "agent", Rarity.INHUMAN, "Clicks come from declared scripts", "came from software that declares itself a script", (0.5, 0.9), proven=True),
+    Trait("outdated_browsers", "agent", Rarity.RARE, "Clicks come from outdated browsers", "came from outdated browsers"),
+    Trait("few_user_agents", CROWD, Rarity.UNUSUAL, "Clicks share a few unusual user agents", "had one of a few user agents that are rare elsewhere"),
+    Trait("one_visit_devices", CROWD, Rarity.COMMON, "Devices never come back", "came from devices that made one visit and were never seen again"),
+    Trait("no_device_id", CROWD, Rarity.COMMON, "Clicks carry no device id", "carried no device id"),
+    Trait("no_impression", CROWD, Rarity.COMMON, "Clicks have no impression", "had no impression"),
+    Trait("bursts", CROWD, Rarity.UNUSUAL, "Clicks come in short bursts", "came in bursts of a few minutes"),
+    Trait("at_night", "night", Rarity.UNUSUAL, "Clicks come at night as they do by day", "came in the hours when their country is asleep", (0.05, 0.15)),
+    Trait("campaign_hounded", "aim", Rarity.EXTREME, "Sources click one campaign over and over", "came from sources that sought out one campaign at least {hounding} times, and clicked little else", proven=True),
+    Trait("campaign_sought", "aim", Rarity.RARE, "Sources seek out one campaign", "came from sources that keep clicking one campaign, and little else"),
+    Trait("impossible_timing", "delay", Rarity.RARE, "Clicks come before a person could react", "came before the ad was shown, or sooner than a person can react"),
+    Trait("denied", "list", Rarity.INHUMAN, "Clicks come from denied sources", "came from sources on a deny list", (0.5, 0.9), proven=True),
 )
 CODES = [trait.code for trait in TRAITS]

@@ -4,10 +4,11 @@ from datetime import UTC, datetime
 
 from detector.review.aims import HOUNDING_CLICKS
 from detector.review.conversions import INSTANT_SECONDS, LAG_RANKS
-from detector.review.devices import SLEEPLESS_HOURS
+from detector.review.devices import SLEEPLESS_HOURS, THROWAWAY_CLICKS
 from detector.review.evidence import Fact
 from detector.review.features import BINS_PER_DOUBLING, DELAY_BINS, SHORTEST_DELAY, Features
 from detector.review.records import SECOND
+from detector.review.rings import RING_PARTNERS
 from detector.review.traits import TRAITS
 
 _PHRASES = {trait.code: trait.phrase for trait in TRAITS}
@@ -38,6 +39,9 @@ _OTHERS = {
         "The clicks follow the ad after other delays than the publisher's visitors take",
         "{share} of {these} came {delays} after the ad was shown, against {usual} of the publisher's other clicks",
     ),
+    "one_platform": ("The clicks all come from one platform", "{share} of {these} came from one platform, against {usual} of the publisher's other clicks"),
+    "one_country": ("The clicks all come from one country", "{share} of {these} came from one country, against {usual} of the publisher's other clicks"),
+    "convicted_devices": ("The devices belong to a botnet", "All of {these} came from devices whose clicks on a ring of other publishers are fraud"),
     "surge": (
         "The publisher's traffic rose while the clicks came",
         "From {start} to {end} UTC the publisher had {among} clicks; its own traffic at other times "
@@ -85,6 +89,8 @@ def sentence(fact: Fact, features: Features) -> str:
         "limits": limits,
         "sleepless": SLEEPLESS_HOURS,
         "hounding": HOUNDING_CLICKS,
+        "ring": RING_PARTNERS,
+        "throwaway": THROWAWAY_CLICKS,
     }
     if fact.span:
         first, stop = fact.span
