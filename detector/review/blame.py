@@ -3,8 +3,8 @@
 import narwhals as nw
 import polars as pl
 
-from detector.review.statistics import share_surprise
 from detector.review.cases import Case
+from detector.review.statistics import share_surprise
 from detector.review.tables import Backend, Lazy
 from detector.review.tally import Tally
 
@@ -14,12 +14,25 @@ _LEAST_ODDS = 5
 _LEAST_SURPRISE = 8
 _PROFITING = 0.6
 _AT_HOME = 0.4
+_LOOP_CLICKS = 50
 
 
 def is_nobodys(cohort: Tally) -> bool:
-    """A rival's clicks on one campaign, and a scanner's on every link of a message, pay any publisher alike."""
-    scans = cohort.share("no_device_id") >= _MOSTLY and cohort.share("volleys") >= _MOSTLY
-    return scans or cohort.share("campaign_sought") >= _MOSTLY
+    """Whether a cohort would come through any publisher alike, wherever it happened to."""
+
+    def mostly(*codes: str) -> bool:
+        return any(cohort.share(code) >= _MOSTLY for code in codes)
+
+    rival = mostly("campaign_sought")
+    # A mail gateway opens every link of a message as it arrives, from its own servers or with no page shown.
+    from_servers = mostly("few_networks", "few_addresses", "listed_networks")
+    scanner = mostly("one_visit_devices") and (
+        (from_servers and mostly("volleys", "bursts"))
+        or (mostly("volleys") and mostly("no_device_id") and mostly("no_impression"))
+    )
+    # A crawler says what it is and moves on. A loop on a few machines stays.
+    crawler = mostly("scripts") and cohort.clicks < _LOOP_CLICKS * cohort.devices
+    return rival or scanner or crawler
 
 
 def profiting(spread: pl.DataFrame) -> pl.Series:
@@ -37,13 +50,21 @@ def profiting(spread: pl.DataFrame) -> pl.Series:
 
 
 def passing_botnets(backend: Backend, table: Lazy, charged: Lazy, cases: list[Case]) -> set[int]:
-    """The cases whose shared devices do most of their clicking where nobody is convicted for it.
+    """The cases whose busy or shared devices do much of their clicking where nobody is convicted for it.
 
-    `charged` has each `case`'s `row`s. Such devices roam, and some small publishers get many by chance.
+    `charged` has each `case`'s `row`s. Such devices roam, and a few small publishers get many by chance.
     """
-    clicks = table.select("row", "actor", "actor_clicks", "shared_devices").join(charged, on="row")
-    clicks = clicks.filter(nw.col("shared_devices"))
-    caught = clicks.unique("row").group_by("actor").agg(nw.len().alias("caught"))
-    sums = clicks.unique(["case", "actor"]).join(caught, on="actor").group_by("case").agg(nw.col("caught", "actor_clicks").sum())
-    roaming = backend.fetch(sums.filter(nw.col("caught") < _AT_HOME * nw.col("actor_clicks")))["case"]
-    return {number for number in roaming if cases[number].cohort.share("shared_devices") >= _MOSTLY}
+    clicks = table.filter(nw.col("shared_devices") | nw.col("busy_devices"))
+    clicks = clicks.select("row", "actor", "actor_clicks").join(charged, on="row")
+    caught = clicks.select("row", "actor").unique().group_by("actor").agg(nw.len().alias("caught"))
+    devices = clicks.select("case", "actor", "actor_clicks").unique().join(caught, on="actor")
+    sums = backend.fetch(devices.group_by("case").agg(nw.col("caught", "actor_clicks").sum()))
+    passing = set()
+    for number, at_home, anywhere in sums.iter_rows():
+        busy, shared = (
+            cases[number].cohort.share(code) >= _MOSTLY for code in ("busy_devices", "shared_devices")
+        )
+        # A quiet device may be a person's, infected, whose own clicks go elsewhere.
+        if (busy and at_home < _PROFITING * anywhere) or (shared and at_home < _AT_HOME * anywhere):
+            passing.add(number)
+    return passing

@@ -3,12 +3,11 @@
 from dataclasses import dataclass, replace
 
 import narwhals as nw
-import numpy as np
 import polars as pl
 
-from detector.review.blame import is_nobodys, profiting, passing_botnets
+from detector.review.blame import is_nobodys, passing_botnets, profiting
 from detector.review.cases import Case, cases_of, members, pooled_over_rings
-from detector.review.evidence import Fact, Judge, convicted, strongest, weight_of
+from detector.review.evidence import Fact, Judge, convicted, strongest
 from detector.review.features import Features
 from detector.review.records import MISSING
 from detector.review.sample import samples
@@ -33,6 +32,10 @@ class Conviction:
     blamed: bool
     facts: list[Fact]
 
+    @property
+    def is_ring(self) -> bool:
+        return self.level == "publisher" and any(fact.family == "ring" for fact in self.facts)
+
 
 class Charges:
     """A click goes to the first conviction that takes it, so their order matters.
@@ -54,11 +57,34 @@ class Charges:
         self._charge_botnets()
         self._charge_campaigns()
 
+    def by_subject(self, period: Lazy) -> tuple[list[Conviction], Lazy]:
+        """One conviction for each subject, with the facts of the one that charges most.
+
+        Also the charged rows of `period`, with that conviction's number as `finding`, and `blamed`.
+        """
+        charges = self.rows.join(period, on="row")
+        sizes = self._backend.fetch(charges.group_by("conviction").agg(nw.len()))
+        subjects: dict[tuple[str, int, bool], int] = {}
+        kept, rows = list[Conviction](), []
+        for number in sizes.sort("len", "conviction", descending=[True, False])["conviction"]:
+            each = self.convictions[number]
+            finding = subjects.setdefault((each.level, each.key, each.blamed), len(kept))
+            if finding == len(kept):
+                kept.append(each)
+            rows.append((number, finding, each.blamed))
+        lookup = pl.DataFrame(
+            rows, {"conviction": pl.Int64, "finding": pl.Int64, "blamed": pl.Boolean}, orient="row"
+        )
+        return kept, self._backend.keep(charges.join(self._backend.send(lookup), on="conviction"))
+
     def _add(self, *charges: Lazy) -> None:
-        rows = nw.concat([self.rows, *(each.select("row", nw.col("conviction").cast(nw.Int64)) for each in charges)])
+        rows = nw.concat(
+            [self.rows, *(each.select("row", nw.col("conviction").cast(nw.Int64)) for each in charges)]
+        )
         self.rows = self._backend.keep(rows.group_by("row").agg(nw.col("conviction").min()))
 
-    def _left(self) -> Lazy:
+    def left(self) -> Lazy:
+        """The reviewed table, less what is charged."""
         return self._features.table.join(self.rows, on="row", how="anti")
 
     def _charge_sources(self, sources: list[Source], clicks: Lazy) -> Lazy:
@@ -68,7 +94,9 @@ class Charges:
         spread = spread.join(self._sizes, on="publisher").sort("source", "publisher")
         numbers: dict[tuple[int, int], int] = {}
         rows = []
-        for (number, publisher), profits in zip(spread.select("source", "publisher").iter_rows(), profiting(spread), strict=True):
+        for (number, publisher), profits in zip(
+            spread.select("source", "publisher").iter_rows(), profiting(spread), strict=True
+        ):
             source = sources[number]
             blamed = profits and publisher != MISSING and not is_nobodys(source.cohort)
             at = numbers.setdefault((number, publisher if blamed else MISSING), len(self.convictions))
@@ -83,7 +111,7 @@ class Charges:
         return charged.filter(nw.col("blamed"))
 
     def _charge_publishers(self, by_sources: list[Lazy]) -> None:
-        table = self._left()
+        table = self.left()
         cases = self._cases(table, None)
         DEBUG.update(cases=cases, least=0)
         cases = convicted(pooled_over_rings(cases, self._features.partners, self._judge))
@@ -103,17 +131,23 @@ class Charges:
         rings = [
             (number, min(each.key, *partners[each.key]))
             for number, each in enumerate(self.convictions)
-            if each.level == "publisher" and any(fact.family == "ring" for fact in each.facts)
+            if each.is_ring and each.key in partners
         ]
         if not rings:
             return
         lookup = self._backend.send(pl.DataFrame(rings, ["conviction", "botnet"], orient="row"))
-        bots = self._features.table.filter(nw.col("shared_devices")).join(self.rows.join(lookup, on="conviction"), on="row")
-        clicks = self._backend.keep(self._left().join(bots.group_by("actor").agg(nw.col("botnet").min()), on="actor"))
+        bots = self._features.table.filter(nw.col("shared_devices")).join(
+            self.rows.join(lookup, on="conviction"), on="row"
+        )
+        clicks = self._backend.keep(
+            self.left().join(bots.group_by("actor").agg(nw.col("botnet").min()), on="actor")
+        )
         sources = []
         for key, tally in tally_by(self._backend, self._features, clicks, "botnet", across=True).items():
             known = Fact("convicted_devices", "ring", Rarity.RARE, tally.clicks, 0, tally.clicks)
-            sources.append(Source("botnet", key, strongest([known, self._judge.shortfall(tally, None)]), tally))
+            sources.append(
+                Source("botnet", key, strongest([known, self._judge.shortfall(tally, None)]), tally)
+            )
         for source in convicted(sources):
             theirs = clicks.filter(nw.col("botnet") == source.key)
             self._add(theirs.with_columns(conviction=nw.lit(len(self.convictions))))
@@ -121,12 +155,28 @@ class Charges:
 
     def _charge_campaigns(self) -> None:
         """A campaign is reviewed as a publisher is, with the two changing places."""
-        table = self._left().filter(nw.col("campaign") != MISSING).rename({"publisher": "campaign", "campaign": "publisher"})
+        table = (
+            self.left()
+            .filter(nw.col("campaign") != MISSING)
+            .rename({"publisher": "campaign", "campaign": "publisher"})
+        )
         cases = self._cases(table, _DRAINS)
-        cases = [replace(case, facts=[fact for fact in case.facts if fact.family not in ("delay", "mix", "ring", "network")]) for case in cases]
+        cases = [
+            replace(
+                case,
+                facts=[
+                    fact for fact in case.facts if fact.family not in ("delay", "platform", "ring", "network")
+                ],
+            )
+            for case in cases
+        ]
         DEBUG["drains"] = cases
         if cases := convicted(cases):
-            self._add(members(self._backend, table, cases).with_columns(conviction=nw.col("case") + len(self.convictions)))
+            self._add(
+                members(self._backend, table, cases).with_columns(
+                    conviction=nw.col("case") + len(self.convictions)
+                )
+            )
             self.convictions += [Conviction("target", case.publisher, False, case.facts) for case in cases]
 
     def _cases(self, table: Lazy, columns: tuple[str, ...] | None) -> list[Case]:

@@ -21,8 +21,13 @@ def far_above(observed: nw.Expr, expected: nw.Expr, lift: float = _LEAST_LIFT) -
     return (observed >= lift * expected) & (_surprise(observed, expected) >= _LEAST_SURPRISE)
 
 
-def with_crowding(backend: Backend, clicks: Lazy, table: Lazy, dimension: str, among: str) -> Lazy:
-    """Add `crowded_<dimension>` to `table`. Peers are other publishers' clicks with the same `among`."""
+def with_crowding(
+    backend: Backend, clicks: Lazy, table: Lazy, dimension: str, among: str, least_part: float
+) -> Lazy:
+    """Add `crowded_<dimension>` to `table`. Peers are other publishers' clicks with the same `among`.
+
+    At least `least_part` of the value's devices must be on publishers that it crowds.
+    """
     value, devices = [among, dimension], nw.col("devices")
     known = clicks.filter(nw.col(dimension) != MISSING)
     sizes = known.group_by("publisher", among).agg(nw.col("weight").sum().alias("size"))
@@ -46,5 +51,9 @@ def with_crowding(backend: Backend, clicks: Lazy, table: Lazy, dimension: str, a
     cells = cells.with_columns(peer=~far_above(devices, nw.col("expected"), _SUSPECT_LIFT))
     cells = cells.with_columns(expected=expected(nw.col("peer")))
     name = f"crowded_{dimension}"
-    crowded = cells.filter(far_above(devices, nw.col("expected"))).with_columns(nw.lit(True).alias(name))
+    cells = cells.with_columns(far_above(devices, nw.col("expected")).alias(name))
+    part = case(nw.col(name) | ~nw.col("peer"), devices, 0.0).sum().over(dimension) / devices.sum().over(
+        dimension
+    )
+    crowded = cells.with_columns(part=part).filter(nw.col(name), nw.col("part") >= least_part)
     return looked_up(table, backend.keep(crowded), ["publisher", *value], **{name: False})

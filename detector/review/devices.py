@@ -16,7 +16,7 @@ _PLACEHOLDER_ADDRESSES = 500
 
 _BUSY_QUANTILE = 0.99
 _LEAST_BUSY = 6
-SLEEPLESS_HOURS = 19
+SLEEPLESS_HOURS = 21
 THROWAWAY_CLICKS = 5
 _VISIT = HOUR // 2
 _RHYTHM_CLICKS = 12
@@ -26,6 +26,10 @@ _VOLLEY_GAP = 2 * SECOND
 _HOPPING_NETWORKS = 6
 _MOSTLY = 0.6
 _DEVOTED = 0.8
+_CHURN_CLICKS = 20
+_CHURN_RETURNS = 8
+_FLAGS = 50
+_MOST_IN_A_DAY, _MOST_IN_AN_HOUR = 300, 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,11 +44,11 @@ class Limits:
 
     @property
     def inhuman_day(self) -> int:
-        return 20 * self.busy
+        return max(_MOST_IN_A_DAY, 20 * self.busy)
 
     @property
     def inhuman_hour(self) -> int:
-        return 8 * self.busy
+        return max(_MOST_IN_AN_HOUR, 5 * self.busy)
 
 
 def with_actors(clicks: Lazy) -> Lazy:
@@ -86,13 +90,24 @@ def with_device_traits(backend: Backend, clicks: Lazy, table: Lazy) -> tuple[Laz
     )
     regulars = actors.filter(nw.col("actor_clicks") >= _VOLLEY_CLICKS)
     theirs = backend.keep(
-        clicks.select("actor", "row", "time", "day", "subnet", "campaign").join(regulars, "actor", how="semi")
+        clicks.select("actor", "row", "time", "day", "subnet", "campaign", "device_flag").join(
+            regulars, "actor", how="semi"
+        )
     )
-    days, limits = _days(backend, clicks, theirs)
+    everyone = backend.fetch(clicks.select(nw.col("actor").n_unique())).item()
+    returning = backend.fetch(actors.filter(nw.col("repeat_devices")).select(nw.len())).item() / everyone
+    table = looked_up(table, _churn(clicks, actors, returning), ["address"], churning_addresses=False)
+    days, limits = _days(backend, theirs, everyone)
     table = looked_up(table, actors, ["actor"], actor_clicks=1, repeat_devices=False)
     table = looked_up(table, days, ["actor"], day_clicks=1, hour_clicks=1, hours=1)
     table = looked_up(
-        table, _habits(theirs), ["actor"], timer_rhythm=False, volleys=False, changing_networks=False
+        table,
+        _habits(theirs),
+        ["actor"],
+        timer_rhythm=False,
+        volleys=False,
+        flagged_devices=False,
+        changing_networks=False,
     )
     day = nw.col("day_clicks")
     return table.with_columns(
@@ -101,13 +116,27 @@ def with_device_traits(backend: Backend, clicks: Lazy, table: Lazy) -> tuple[Laz
         throwaway_devices=~nw.col("repeat_devices") & (nw.col("actor_clicks") >= THROWAWAY_CLICKS),
         busy_devices=day >= limits.busy,
         very_busy_devices=day >= limits.very_busy,
-        devoted_devices=(day >= limits.very_busy) & (nw.col("weight") * nw.col("actor_clicks") <= 1 / _DEVOTED),
+        devoted_devices=(day >= limits.very_busy)
+        & (nw.col("weight") * nw.col("actor_clicks") <= 1 / _DEVOTED),
         inhuman_rate=(day >= limits.inhuman_day) | (nw.col("hour_clicks") >= limits.inhuman_hour),
         sleepless_devices=nw.col("hours") >= SLEEPLESS_HOURS,
     ).drop("day_clicks", "hour_clicks", "hours"), limits
 
 
-def _days(backend: Backend, clicks: Lazy, theirs: Lazy) -> tuple[Lazy, Limits]:
+def _churn(clicks: Lazy, actors: Lazy, returning: float) -> Lazy:
+    """A gateway has many devices too, but the usual share of them come back."""
+    named = clicks.filter(~nw.col("no_device_id"), nw.col("address") != MISSING)
+    large = named.group_by("address").agg(nw.len()).filter(nw.col("len") >= _CHURN_CLICKS)
+    visitors = named.join(large, on="address", how="semi").select("address", "actor").unique()
+    visitors = looked_up(visitors, actors, ["actor"], repeat_devices=False)
+    addresses = visitors.group_by("address").agg(nw.len(), counted(nw.col("repeat_devices")))
+    due = nw.col("len") * returning
+    return addresses.with_columns(
+        churning_addresses=(due >= _CHURN_RETURNS) & (nw.col("repeat_devices") <= due / _CHURN_RETURNS)
+    )
+
+
+def _days(backend: Backend, theirs: Lazy, everyone: int) -> tuple[Lazy, Limits]:
     """Each actor's busiest day and hour, and what counts as busy in this traffic."""
     hours = theirs.with_columns(hour=nw.col("time") // HOUR).group_by("actor", "day", "hour").agg(nw.len())
     actors = backend.keep(
@@ -121,7 +150,6 @@ def _days(backend: Backend, clicks: Lazy, theirs: Lazy) -> tuple[Lazy, Limits]:
         .agg(nw.col("day_clicks", "hour_clicks", "hours").max())
     )
     counts = backend.fetch(actors.group_by("day_clicks").agg(nw.len())).sort("day_clicks", descending=True)
-    everyone = backend.fetch(clicks.select(nw.col("actor").n_unique())).item()
     ordinary = counts["day_clicks"].to_numpy()[np.cumsum(counts["len"]) > everyone * (1 - _BUSY_QUANTILE)]
     return actors, Limits(max(_LEAST_BUSY, int(ordinary.max(initial=0)) + 1))
 
@@ -137,11 +165,15 @@ def _habits(theirs: Lazy) -> Lazy:
         at_once=((gap <= _VOLLEY_GAP) & (nw.col("campaign") != nw.col("last_campaign"))).fill_null(False),
     )
     habits = gaps.group_by("actor").agg(
-        nw.len(), counted(nw.col("even")), counted(nw.col("at_once")), nw.col("subnet").n_unique()
+        nw.len(),
+        counted(nw.col("even", "device_flag")),
+        counted(nw.col("at_once")),
+        nw.col("subnet").n_unique(),
     )
     most = _MOSTLY * nw.col("len")
     return habits.with_columns(
         timer_rhythm=(nw.col("len") >= _RHYTHM_CLICKS) & (nw.col("even") >= most),
+        flagged_devices=(nw.col("device_flag") >= _FLAGS) & (nw.col("device_flag") >= nw.col("len") / 2),
         volleys=nw.col("at_once") >= most,
         changing_networks=(nw.col("subnet") >= _HOPPING_NETWORKS)
         & (nw.col("subnet") >= (1 + _MOSTLY) / 2 * nw.col("len")),

@@ -8,9 +8,16 @@ import numpy as np
 from detector.review.conversions import LAG_RANKS
 from detector.review.features import Features
 from detector.review.quality import Quality
-from detector.review.statistics import TINY, best_range, count_surprise, discovery_threshold, excess_share, share_surprise
+from detector.review.statistics import (
+    TINY,
+    best_range,
+    count_surprise,
+    discovery_threshold,
+    excess_share,
+    share_surprise,
+)
 from detector.review.tally import Tally
-from detector.review.traits import CROWD, TRAITS, Rarity
+from detector.review.traits import CROWD, INNOCENT_CAUSES, TRAITS, Rarity
 
 CONVERSIONS = "conversions"
 _LEAST_EVIDENCE = 5.25
@@ -23,6 +30,8 @@ _FACT = 0.5
 _MOST_CLEARING = 8
 _MOST_SHORTFALL = 10
 _LEAST_REST = 20
+_ENOUGH_DEVICES = 20
+"""Among thousands of devices, a handful can be found that share any trait."""
 _WIDEST_RANGE = 0.35
 _SURGE_QUANTILES = (0.02, 0.98)
 _QUIET_SHARE = 0.15
@@ -58,11 +67,13 @@ class Judge:
         if rest is not None:
             found += self._surge(cohort, rest)
             if rest.devices >= _LEAST_REST:
-                found += [*_delays(cohort, rest), *self._mixes(cohort, rest)]
+                found += [*_delays(cohort, rest), self._platform(cohort, rest)]
         return found
 
     def shortfall(self, cohort: Tally, rest: Tally | None) -> Fact:
-        odds = self.quality.shortfall(cohort.won, cohort.due, *((rest.won, rest.due) if rest else ()))
+        odds = self.quality.shortfall(
+            cohort.won, cohort.due, *((rest.won - rest.instant, rest.due) if rest else ())
+        )
         code = "few_conversions" if cohort.won >= 1 else "no_conversions"
         strength = float(np.clip(odds, -_MOST_CLEARING, _MOST_SHORTFALL))
         return Fact(code, CONVERSIONS, strength, cohort.won, cohort.due, cohort.clicks)
@@ -70,10 +81,12 @@ class Judge:
     def outcomes(self, cohort: Tally, rest: Tally | None, rated: Tally | None = None) -> list[Fact]:
         """What conversions say. A cohort that was cut by them has its rate weighed on `rated`, which was not."""
         timing, fact = _timing(cohort), self.shortfall(rated or cohort, None if rated else rest)
-        surplus = float(np.clip(self.quality.surplus(fact.observed, fact.expected) - _CHANCE, 0, Rarity.EXTREME))
+        surplus = float(
+            np.clip(self.quality.surplus(fact.observed, fact.expected) - _CHANCE, 0, Rarity.EXTREME)
+        )
         if fact.strength < 0 and max([surplus, *(each.strength for each in timing)]) >= _DOUBT:
             # Conversions that come at the wrong time clear nobody, and too many of them tell against it.
-            fact = replace(fact, code="too_many_conversions", family="lag", strength=surplus)
+            fact = replace(fact, code="too_many_conversions", strength=surplus)
         return [*timing, fact]
 
     def facts(self, cohort: Tally, rest: Tally | None = None) -> list[Fact]:
@@ -86,25 +99,32 @@ class Judge:
         facts = []
         for at, trait in enumerate(TRAITS):
             if excess[at] > trait.ramp[0]:
-                strength = _strength(trait.rarity, excess[at], trait.ramp, np.inf if trait.proven else surprise[at])
-                facts.append(Fact(trait.code, trait.family, strength, cohort.observed[at], expected[at], clicks))
+                strength = _strength(
+                    trait.rarity, excess[at], trait.ramp, np.inf if trait.proven else surprise[at]
+                )
+                strength *= 1 if trait.proven else min(1, cohort.devices / _ENOUGH_DEVICES)
+                facts.append(
+                    Fact(trait.code, trait.family, strength, cohort.observed[at], expected[at], clicks)
+                )
         return facts
 
-    def _mixes(self, cohort: Tally, rest: Tally) -> list[Fact]:
-        facts = []
-        for code, groups in (("one_platform", self.peers.platforms), ("one_country", self.peers.countries)):
-            shares, usual = (np.bincount(groups, each.strata) / max(each.clicks, TINY) for each in (cohort, rest))
-            top = int(np.argmax(shares))
-            trials = 1 / (1 / max(cohort.devices, TINY) + 1 / rest.devices)
-            surprise = share_surprise(shares[top], usual[top], trials)
-            marked = excess_share(shares[top], usual[top]) * (usual[top] < 2 * _WIDEST_RANGE)
-            strength = _strength(Rarity.COMMON, marked, (0.5, 0.9), surprise)
-            facts.append(Fact(code, "mix", strength, *(each[top] * cohort.clicks for each in (shares, usual)), cohort.clicks))
-        return facts
+    def _platform(self, cohort: Tally, rest: Tally) -> Fact:
+        shares, usual = (
+            np.bincount(self.peers.platforms, each.strata) / max(each.clicks, TINY) for each in (cohort, rest)
+        )
+        top, clicks = int(np.argmax(shares)), cohort.clicks
+        surprise = share_surprise(
+            shares[top], usual[top], 1 / (1 / max(cohort.devices, TINY) + 1 / rest.devices)
+        )
+        marked = excess_share(shares[top], usual[top]) * (usual[top] < 2 * _WIDEST_RANGE)
+        strength = _strength(Rarity.COMMON, marked, (0.5, 0.9), surprise)
+        return Fact("one_platform", "platform", strength, shares[top] * clicks, usual[top] * clicks, clicks)
 
     def _surge(self, cohort: Tally, rest: Tally) -> list[Fact]:
         """The publisher's traffic while the cohort was there, against its own at other times."""
-        first, last = np.searchsorted(np.cumsum(cohort.slots), np.multiply(_SURGE_QUANTILES, cohort.slots.sum()))
+        first, last = np.searchsorted(
+            np.cumsum(cohort.slots), np.multiply(_SURGE_QUANTILES, cohort.slots.sum())
+        )
         during = np.zeros(len(cohort.slots), np.bool_)
         during[first : last + 1] = True
         clicks, usual = cohort.slots + rest.slots, (cohort.strata + rest.strata) @ self.peers.rhythms
@@ -112,7 +132,9 @@ class Judge:
             return []
         observed = clicks[during].sum()
         expected = usual[during].sum() * clicks[~during].sum() / usual[~during].sum()
-        strength = _strength(Rarity.UNUSUAL, 1 - expected / observed, (0.1, 0.35), count_surprise(observed, expected))
+        strength = _strength(
+            Rarity.UNUSUAL, 1 - expected / observed, (0.1, 0.35), count_surprise(observed, expected)
+        )
         return [Fact("surge", CROWD, strength, observed, expected, observed, (int(first), int(last) + 1))]
 
 
@@ -120,14 +142,24 @@ def strongest(facts: list[Fact]) -> list[Fact]:
     """Of each family, the strongest first."""
     ALL[:] = facts
     best = {fact.family: fact for fact in sorted(facts, key=lambda fact: fact.strength)}
-    return sorted((fact for fact in best.values() if abs(fact.strength) >= _FACT), key=lambda fact: -fact.strength)
+    return sorted(
+        (fact for fact in best.values() if abs(fact.strength) >= _FACT), key=lambda fact: -fact.strength
+    )
 
 
 def weight_of(facts: list[Fact]) -> float:
-    """One oddity convicts nobody, unless no honest traffic comes near it."""
-    against = [fact.strength for fact in facts if fact.strength > 0]
-    total = sum(fact.strength for fact in facts)
-    return total if len(against) > 1 or max(against, default=0) > _MOST_SHORTFALL else min(total, 0.0)
+    """What is left under the innocent cause that explains most.
+
+    One oddity convicts nobody, unless no honest traffic comes near it.
+    """
+
+    def left(explained: set[str]) -> float:
+        others = [fact.strength for fact in facts if fact.code not in explained]
+        parts = [*others, max((fact.strength for fact in facts if fact.code in explained), default=0.0)]
+        convincing = sum(part > 0 for part in parts) > 1 or max(parts) > _MOST_SHORTFALL
+        return sum(parts) if convincing else min(sum(parts), Rarity.UNUSUAL.value)
+
+    return min(map(left, INNOCENT_CAUSES.values()))
 
 
 class Weighed(Protocol):
@@ -149,7 +181,13 @@ def _timing(cohort: Tally) -> list[Fact]:
     if cohort.won < 1:
         return []
     first, stop = best_range(cohort.lag_ranks, np.full(LAG_RANKS, 1 / LAG_RANKS), cohort.won, _WIDEST_RANGE)
-    code = "quick_conversions" if first == 0 else "slow_conversions" if stop == LAG_RANKS else "alike_conversions"
+    code = (
+        "quick_conversions"
+        if first == 0
+        else "slow_conversions"
+        if stop == LAG_RANKS
+        else "alike_conversions"
+    )
     facts = []
     for name, rarity, count, usual in (
         (code, Rarity.RARE, cohort.lag_ranks[first:stop].sum(), (stop - first) / LAG_RANKS),

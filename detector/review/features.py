@@ -20,6 +20,9 @@ BINS_PER_DOUBLING = 3
 SHORTEST_DELAY = 0.25
 _CLICK_BINS = 7
 _UNUSED = ("click", "cost", "conversion_time", "reviewable")
+_DEDICATED = 0.6
+"""An office has its favourite site, but its people go everywhere else too."""
+_HEAVY_USERS_RATE = 0.5
 _NETWORKS = ("subnet", "block", "asn")
 
 
@@ -69,8 +72,8 @@ def extract_features(backend: Backend, judged: Lazy, won: Lazy, fields: list[str
     table, limits = with_device_traits(backend, clicks, clicks)
     table, partners = with_rings(backend, clicks, table)
     for dimension in ("address", *_NETWORKS):
-        table = with_crowding(backend, clicks, table, dimension, among="country")
-    table = with_crowding(backend, clicks, table, "agent", among="platform")
+        table = with_crowding(backend, clicks, table, dimension, among="country", least_part=_DEDICATED)
+    table = with_crowding(backend, clicks, table, "agent", among="platform", least_part=0)
     table = with_time_traits(backend, clicks, with_aims(backend, clicks, table))
     table, spread = with_conversions(backend, clicks, table)
     table = table.rename(
@@ -82,6 +85,8 @@ def extract_features(backend: Backend, judged: Lazy, won: Lazy, fields: list[str
     reach = _flag("elsewhere", 1) + _flag("shared_devices", 1)
     table = table.with_columns(
         everyone=nw.lit(0),
+        # Nobody buys in proportion to how much they click.
+        due=nw.col("due") * case(nw.col("very_busy_devices"), _HEAVY_USERS_RATE, 1.0),
         converted=nw.col("lag_rank") >= 0,
         device_class=click_bin + _CLICK_BINS * (_flag("repeat_devices", 1) + 2 * reach),
         habit_class=_flag("timer_rhythm", 1)
@@ -89,8 +94,12 @@ def extract_features(backend: Backend, judged: Lazy, won: Lazy, fields: list[str
         + _flag("changing_networks", 4)
         + _flag("campaign_sought", 8)
         + _flag("impossible_timing", 16)
-        + _flag("denied", 32),
-        network_class=_flag("few_addresses", 1) + _flag("few_networks", 2) + _flag("listed_networks", 4),
+        + _flag("denied", 32)
+        + _flag("flagged_devices", 64),
+        network_class=_flag("few_addresses", 1)
+        + _flag("few_networks", 2)
+        + _flag("listed_networks", 4)
+        + _flag("churning_addresses", 8),
         agent_class=_flag("outdated_browsers", 1) + _flag("few_user_agents", 2) + _flag("scripts", 4),
         outcome=case(nw.col("instant"), 0, case(nw.col("lag_rank") < 0, -1, 1 + nw.col("lag_rank") // 2)),
     )

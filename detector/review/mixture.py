@@ -57,7 +57,9 @@ def _lifts(dimension: Dimension, devices: Floats, most: float) -> tuple[Floats, 
     return np.log(lifts), np.log(shares @ lifts)
 
 
-def fit_profile(sample: Sample, start: Floats, rounds: int, *, with_outcome: bool, most_people: float = np.inf) -> Profile:
+def fit_profile(
+    sample: Sample, start: Floats, rounds: int, *, with_outcome: bool, most_people: float = np.inf
+) -> Profile:
     """`start` is each row's chance of belonging. `most_people` bounds the devices outside the cohort."""
     dimensions = [each for each in sample.dimensions if with_outcome or each.column != "outcome"]
     membership = start

@@ -27,9 +27,8 @@ class Conditional:
 @dataclass(frozen=True, slots=True)
 class Peers:
     strata: pl.Series
-    countries: Ints
     platforms: Ints
-    """Each stratum's, numbered from 0."""
+    """Each stratum's."""
     traits: Floats
     """By stratum, the share of clicks with each trait."""
     slots: pl.Series
@@ -65,5 +64,4 @@ def describe_peers(backend: Backend, table: Lazy) -> Peers:
     shares = strata.select((trait + prior * trait.sum() / clicks.sum()) / (clicks + prior))
     days = conditional_of_all(backend, table, "slot", "country")
     rhythms = days.shares[days.parents.search_sorted(strata["country"]).to_numpy()]
-    countries, platforms = (np.unique(strata[name], return_inverse=True)[1] for name in ("country", "platform"))
-    return Peers(strata["stratum"], countries, platforms, shares.to_numpy(), days.values, rhythms)
+    return Peers(strata["stratum"], strata["platform"].to_numpy(), shares.to_numpy(), days.values, rhythms)

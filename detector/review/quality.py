@@ -14,7 +14,7 @@ _OUTLIERS, _OUTLIER_SPREAD = 0.03, 2
 _HONEST_SHARES = np.array([0.0, 0.03, 0.1, 0.25])
 """The share of a fraudulent cohort that may be people, each as likely."""
 _MOST_CONVERSIONS = 25
-_BEST_REST = 2.5
+_BEST_REST = 4
 """Other clicks that convert better than this may be faking it, so no more is expected of a cohort."""
 _ALL_FRAUD = 0.3
 """The chance that the rest of a fraudulent cohort's publisher is fraud as well."""
@@ -56,7 +56,10 @@ class Quality:
         (True, True, True)
         """
         quality = np.exp(_LOG_QUALITY)[:, None]
-        (won, due), (rest_won, rest_due) = _tempered(won, due), _tempered(min(rest_won, _BEST_REST * rest_due), rest_due)
+        (won, due), (rest_won, rest_due) = (
+            _tempered(won, due),
+            _tempered(min(rest_won, _BEST_REST * rest_due), rest_due),
+        )
 
         def explained(clicks_won: float, clicks_due: float, by_people: bool) -> Floats:
             if by_people:

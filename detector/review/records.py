@@ -9,6 +9,8 @@ from detector.features.hashing import Keys, keys_of
 from detector.features.ip import Groups, parse_addresses
 from detector.features.placeholders import Placeholders
 from detector.features.state import State
+from detector.rules.crawler_names import is_tool
+from detector.rules.networks import load_networks
 from detector.settings import Settings
 
 SECOND = 1_000_000
@@ -35,7 +37,6 @@ _TEXTS = {
     "campaign": "campaign_id",
     "country": "country",
 }
-_TOOLS = r"python-|curl/|Go-http|Headless|Wget|Scrapy|Phantom|node-fetch|axios|aiohttp"
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
@@ -56,7 +57,7 @@ class ClickRows:
         self._placeholders = Placeholders(State(0), settings.state.placeholder_ids)
         self.fields = {f"field_{number}": name for number, name in enumerate(settings.review.dimensions)}
         """The user's own dimensions, by their columns."""
-        self._position = 0
+        self._networks, self._position = load_networks(settings), 0
 
     def __call__(self, frame: pl.DataFrame, verdicts: Verdicts) -> pl.DataFrame:
         rows = np.arange(self._position, self._position + len(frame))
@@ -65,15 +66,12 @@ class ClickRows:
             keys, groups = columns.keys, columns.ip_groups
             self._placeholders.drop_known(columns)
             parse_addresses(*columns.text_of(live.ADDRESS), groups, keys[live.ADDRESS], keys[live.SUBNET])
-        nothing = pl.Series([None], dtype=pl.String).new_from_index(0, len(frame))
-        further = {"placement": frame["placement_id"], "asn": nothing, "network_list": nothing}
+        further = {"placement": frame["placement_id"], **self._networks.describe(groups).to_dict()}
         further |= {column: frame[f"kept.{name}"] for column, name in self.fields.items()}
-        reason, delay = (
-            pl.lit(_lead_reasons(verdicts)),
-            (pl.col("timestamp") - pl.col("impression_time")) / SECOND,
-        )
-        declared = (reason == "declared_crawler").fill_null(False)
-        scripts = declared & pl.when(declared).then("user_agent").str.contains(_TOOLS).fill_null(False)
+        reasons = _lead_reasons(verdicts)
+        reason, delay = pl.lit(reasons), (pl.col("timestamp") - pl.col("impression_time")) / SECOND
+        declared = (reasons == "declared_crawler").fill_null(False)
+        scripts = declared.clone().scatter(declared.arg_true(), is_tool(frame["user_agent"].filter(declared)))
         category = pl.lit(pl.Series(verdicts.category))
         table = frame.select(
             pl.Series("row", rows),

@@ -8,11 +8,12 @@ import numpy as np
 import polars as pl
 
 from detector.engine.verdicts import Category, Verdicts
-from detector.review.charges import Charges, Conviction
+from detector.review.charges import Charges
 from detector.review.conversions import Joined, join_conversions
 from detector.review.evidence import Judge
 from detector.review.features import Features, extract_features
-from detector.review.findings import Writer, merged
+from detector.review.findings import FindingWriter
+from detector.review.identity import FindingIds
 from detector.review.lifting import lifted
 from detector.review.outcome import LIFTED, PUBLISHERS, Outcome
 from detector.review.profiles import rank_publishers
@@ -50,14 +51,21 @@ class Review:
         if not self._clicks.rows:
             return _nothing(Joined(self._conversions.rows, 0, 0, self._conversions.rows))
         clicks, conversions = (backend.scan(each.written()) for each in (self._clicks, self._conversions))
-        hidden = bool(self._settings.output.drop_fields or self._settings.output.hash_fields)
         billed = nw.col("time").is_between(start_us or 0, 2**62 if end_us is None else end_us, closed="left")
-        return review(backend, clicks, conversions, billed, self._rows.fields, hidden)
+        return review(
+            backend, clicks, conversions, billed, self._rows.fields, FindingIds(self._settings.output)
+        )
 
 
 def review(
-    backend: Backend, clicks: Lazy, conversions: Lazy, billed: nw.Expr, fields: dict[str, str], hidden: bool
+    backend: Backend,
+    clicks: Lazy,
+    conversions: Lazy,
+    billed: nw.Expr,
+    fields: dict[str, str],
+    ids: FindingIds,
 ) -> Outcome:
+    """`clicks` has the columns of `ClickRows`, and `conversions` those of `CONVERSIONS`."""
     won, joined = join_conversions(backend, clicks, conversions)
     clicks = clicks.filter(nw.col("reviewable"))
     if not backend.fetch(clicks.select(nw.len())).item():
@@ -65,21 +73,24 @@ def review(
     features = extract_features(backend, clicks, won, list(fields))
     judge = Judge(features)
     found = Charges(backend, features, judge)
-    convictions, all_charges = found.convictions, found.rows
-    period = clicks.filter(billed).select("row")
-    convictions, charges = merged(backend, convictions, all_charges.join(period, on="row", how="semi"))
-    numbered = Writer(backend, features, judge, clicks, fields, hidden).findings(convictions, charges)
-    order = sorted(numbered, key=lambda number: (-numbered[number].cost, -numbered[number].clicks, number))
 
+    period = clicks.filter(billed).select("row", "category")
+    convictions, charges = found.by_subject(period)
+    # A click that broke a rule stays that rule's, though it counts toward its publisher's blame.
+    charged = charges.filter(nw.col("category") != Category.GIVT).select("row", "finding")
+    numbered = FindingWriter(backend, features, judge, clicks, fields).findings(convictions, charged, ids)
+    order = sorted(numbered, key=lambda number: (-numbered[number].cost, -numbered[number].clicks, number))
     index = pl.DataFrame({"finding": order}, {"finding": pl.Int64}).with_row_index("decision")
-    charged = charges.join(clicks.filter(nw.col("category") != Category.GIVT), on="row", how="semi")
     charged = charged.join(backend.send(index), on="finding").select("row", nw.col("decision").cast(nw.Int32))
-    paid = lifted(backend, features, judge, all_charges).join(period, on="row", how="semi")
-    paid = paid.with_columns(decision=nw.lit(LIFTED, nw.Int32))
+    paid = (
+        lifted(found.left())
+        .join(period, on="row", how="semi")
+        .with_columns(decision=nw.lit(LIFTED, nw.Int32))
+    )
     decided = backend.fetch(nw.concat([charged, paid])).sort("row")
     return Outcome(
         [numbered[number] for number in order],
-        _publishers(backend, features, judge, clicks, convictions, charges),
+        _publishers(backend, features, judge, clicks, charges.filter(nw.col("blamed"))),
         joined,
         decided["row"].to_numpy(),
         decided["decision"].to_numpy(),
@@ -87,28 +98,18 @@ def review(
 
 
 def _publishers(
-    backend: Backend,
-    features: Features,
-    judge: Judge,
-    clicks: Lazy,
-    convictions: list[Conviction],
-    charges: Lazy,
+    backend: Backend, features: Features, judge: Judge, clicks: Lazy, blamed: Lazy
 ) -> pl.DataFrame:
-    blamed = charges.filter(
-        nw.col("finding").is_in([-1, *(at for at, each in enumerate(convictions) if each.blamed)])
-    )
+    named = nw.col("publisher") != MISSING
     sums = clicks.join(blamed, on="row", how="semi").group_by("publisher")
-    sums = sums.agg(nw.len().alias("blamed_clicks"), micros(nw.col("cost")).alias("blamed_cost"))
+    amounts = sums.agg(nw.len().alias("blamed_clicks"), micros(nw.col("cost")).alias("blamed_cost"))
     names = (
-        clicks.filter(nw.col("publisher") != MISSING)
-        .group_by("publisher")
-        .agg(nw.col("publisher_text").min().alias("publisher_id"))
+        clicks.filter(named).group_by("publisher").agg(nw.col("publisher_text").min().alias("publisher_id"))
     )
-    table = backend.fetch(looked_up(names, sums, ["publisher"], blamed_clicks=0, blamed_cost=0))
+    table = backend.fetch(looked_up(names, amounts, ["publisher"], blamed_clicks=0, blamed_cost=0))
     if table.is_empty():
         return PUBLISHERS.to_frame()
-    named = features.table.filter(nw.col("publisher") != MISSING)
-    ranks = rank_publishers(tally_by(backend, features, named, "publisher"), judge)
+    ranks = rank_publishers(tally_by(backend, features, features.table.filter(named), "publisher"), judge)
     return (
         table.join(ranks, on="publisher")
         .select(PUBLISHERS.names())

@@ -10,7 +10,7 @@ import polars as pl
 from detector.review.conversions import LAG_RANKS
 from detector.review.features import DELAY_BINS, Features
 from detector.review.peers import Conditional, conditional, conditional_of_all
-from detector.review.statistics import Floats, Ints
+from detector.review.statistics import Floats, Ints, Mask
 from detector.review.tables import Backend, Lazy, case
 from detector.review.tally import Tally
 from detector.review.traits import CODES
@@ -74,6 +74,9 @@ class Sample:
             parent_codes = usual.parents.search_sorted(lumped[parent]).to_numpy().astype(np.int64)
             if codes.min() < codes.max() or column in peers:
                 self.dimensions.append(Dimension(column, parent, column in peers, usual, codes, parent_codes))
+
+    def leave_out(self, rows: Mask) -> None:
+        self.clicks, self.devices, self.due = (each * ~rows for each in (self.clicks, self.devices, self.due))
 
     def tally(self, membership: Floats) -> Tally:
         clicks = self.clicks * membership

@@ -20,7 +20,7 @@ _LEAST_SURPRISE = 8
 _LEAST_DEVIATIONS = 2.5
 _LEAST_FRAUD = 0.3
 """The share of a seed's clicks that must be in excess."""
-_MOST_SEEDS = 6
+_MOST_SEEDS = 8
 _LEAST_SHORTFALL = 4
 _LEAST_DUE = 4
 
@@ -32,6 +32,7 @@ class Seed:
     excess: float
     """The share of these clicks that people do not explain."""
     surprise: float
+    proven: bool = False
     tries: float = 1
     """How many cuts were compared by their conversions to choose this one."""
 
@@ -59,7 +60,12 @@ def deviations(publishers: list[Tally], peers: Peers) -> Floats:
 
 
 def cut_seeds(
-    backend: Backend, features: Features, table: Lazy, publishers: dict[int, Tally], only: tuple[str, ...] | None) -> dict[int, list[Seed]]:
+    backend: Backend,
+    features: Features,
+    table: Lazy,
+    publishers: dict[int, Tally],
+    only: tuple[str, ...] | None,
+) -> dict[int, list[Seed]]:
     if not publishers:
         return {}
     seeds: dict[int, list[Seed]] = {}
@@ -68,10 +74,12 @@ def cut_seeds(
     ):
         found = [*_by_trait(tally, apart, features.peers), *_by_time(tally, features), *_by_lag(tally)]
         found = [seed for seed in found if only is None or seed.column in only]
-        seeds[publisher] = sorted(found, key=lambda seed: -seed.surprise)[:_MOST_SEEDS]
+        seeds[publisher] = sorted(found, key=lambda seed: (not seed.proven, -seed.surprise))[:_MOST_SEEDS]
         if only is None and tally.due >= _LEAST_DUE and tally.won <= _FEW_CONVERSIONS * tally.due:
             seeds[publisher].append(Seed(WHOLE, [0], 1.0, 0.0))
-    for column in ("placement", *features.fields, "country", "platform", "delay_bin", "device_class") * (only is None):
+    for column in ("placement", *features.fields, "country", "platform", "delay_bin", "device_class") * (
+        only is None
+    ):
         for publisher, seed in _by_conversions(backend, table, column):
             seeds[publisher].append(seed)
     return {publisher: some for publisher, some in seeds.items() if some}
@@ -87,7 +95,7 @@ def _by_trait(tally: Tally, apart: Floats, peers: Peers) -> Iterator[Seed]:
     for at in np.flatnonzero((tally.observed >= LEAST_CLICKS) & (excess >= _LEAST_FRAUD)):
         trait = TRAITS[at]
         if trait.proven:
-            yield Seed(trait.code, [1], 1.0, tally.observed[at])
+            yield Seed(trait.code, [1], 1.0, tally.observed[at], proven=True)
         elif surprise[at] >= _LEAST_SURPRISE and apart[at] >= _LEAST_DEVIATIONS:
             yield Seed(trait.code, [1], excess[at], surprise[at] * trait.rarity)
 
@@ -135,4 +143,4 @@ def _by_conversions(backend: Backend, table: Lazy, column: str) -> Iterator[tupl
         best = int(np.argmax(others))
         if others[best] >= _LEAST_SHORTFALL + np.log(tries):
             values = own[column][int(first[best]) : int(stop[best])].to_list()
-            yield publisher, Seed(column, values, 1 - ratio[best], others[best], tries)
+            yield publisher, Seed(column, values, 1 - ratio[best], others[best], tries=tries)

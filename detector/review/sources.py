@@ -4,22 +4,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import narwhals as nw
-import numpy as np
 import polars as pl
 
 from detector.review.evidence import Fact, Judge, convicted
 from detector.review.features import Features
 from detector.review.records import MISSING
 from detector.review.seeds import LEAST_CLICKS
-from detector.review.statistics import discovery_threshold
 from detector.review.tables import Backend, Lazy, case, counted
 from detector.review.tally import Tally, tally_by
-from detector.review.traits import TRAITS, Rarity
+from detector.review.traits import TRAITS
 
 # From the narrowest to the broadest, so that a bot does not convict its neighbours.
 LEVELS = ("target", "actor", "address", "subnet", "block", "asn", "network_list")
 _MOST_CANDIDATES = 5000
-_MARKED = 0.5
+_MARKED = 0.8
 _LEAST_DUE = 4
 _FEW = 0.3
 _TELLING = [
@@ -48,7 +46,12 @@ def convict_sources(
         if keys.is_empty():
             continue
         tallies = tally_by(
-            backend, features, backend.keep(table.join(backend.send(keys), on=level, how="semi")), level, across=True)
+            backend,
+            features,
+            backend.keep(table.join(backend.send(keys), on=level, how="semi")),
+            level,
+            across=True,
+        )
         sources = [Source(level, key, judge.facts(tally), tally) for key, tally in tallies.items()]
         if guilty := convicted(sources):
             numbered = backend.send(
@@ -71,9 +74,7 @@ def _candidates(backend: Backend, table: Lazy, level: str) -> pl.DataFrame:
             counted(nw.col(_TELLING)),
         )
     )
-    common = nw.max_horizontal(_TELLING) >= _MARKED * nw.col(
-        "len"
-    )
+    common = nw.max_horizontal(_TELLING) >= _MARKED * nw.col("len")
     barren = (nw.col("due") >= _LEAST_DUE) & (nw.col("won") <= _FEW * nw.col("due"))
     return backend.fetch(
         sums.filter(common | barren).top_k(_MOST_CANDIDATES, by=["len", level]).select(level)

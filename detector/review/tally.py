@@ -42,7 +42,9 @@ class Tally:
         return float(self.observed[CODES.index(code)] / max(self.clicks, 1))
 
 
-def tally_by(backend: Backend, features: Features, table: Lazy, key: str, *, across: bool = False) -> dict[int, Tally]:
+def tally_by(
+    backend: Backend, features: Features, table: Lazy, key: str, *, across: bool = False
+) -> dict[int, Tally]:
     """A tally for each value of `key`, of which there must be few. With `across`, a value spans publishers."""
     devices = (1 / nw.col("actor_clicks") if across else nw.col("weight")).alias("devices")
     sums = (nw.len(), nw.col("devices", "due").sum(), counted(nw.col("converted", "instant", *CODES)))

@@ -50,4 +50,6 @@ def _nights(hours: pl.DataFrame) -> pl.DataFrame:
     """Found from the traffic, so no time zone has to be known. Less than a whole day shows no night."""
     clicks = pl.col("weight")
     whole = (pl.len().over("country") == DAY // HOUR) & (clicks.sum().over("country") >= _NIGHT_CLICKS)
-    return hours.with_columns(at_night=whole & (pl.col("say") < _NIGHT_LEVEL * pl.col("say").mean().over("country")))
+    return hours.with_columns(
+        at_night=whole & (pl.col("say") < _NIGHT_LEVEL * pl.col("say").mean().over("country"))
+    )

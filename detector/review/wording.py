@@ -13,7 +13,7 @@ from detector.review.traits import TRAITS
 
 _PHRASES = {trait.code: trait.phrase for trait in TRAITS}
 _CONVERTED = "{Observed} of {these} converted; {expected} would be usual for their campaigns"
-_LAG = "{Observed} of their {among} conversions came %s of the same campaigns' conversions; {expected} would be usual"
+_LAG = "{Observed} of the {among} conversions credited to these clicks came %s of the same campaigns' conversions; {expected} would be usual"
 # Each with its summary and its sentence.
 _OTHERS = {
     "no_conversions": ("None of the clicks converted", _CONVERTED),
@@ -21,12 +21,12 @@ _OTHERS = {
     "too_many_conversions": ("Far too many of the clicks converted", _CONVERTED),
     "ring_conversions": (
         "Clicks by the devices that several publishers share hardly convert",
-        "{Observed} of the {among} clicks by these devices, here and on the publishers that share them, "
+        "{Observed} of the {among} clicks that such devices made here and on the publishers that share them "
         "converted; {expected} would be usual for their campaigns",
     ),
     "instant_conversions": (
         "Conversions follow the clicks within seconds",
-        f"{{Observed}} of their {{among}} conversions came within {INSTANT_SECONDS} s of the click; "
+        f"{{Observed}} of the {{among}} conversions credited to these clicks came within {INSTANT_SECONDS} s of the click; "
         "no more than {expected} would be usual for their campaigns",
     ),
     "quick_conversions": ("Conversions follow the clicks too soon", _LAG % "as soon as the quickest {width}"),
@@ -39,9 +39,14 @@ _OTHERS = {
         "The clicks follow the ad after other delays than the publisher's visitors take",
         "{share} of {these} came {delays} after the ad was shown, against {usual} of the publisher's other clicks",
     ),
-    "one_platform": ("The clicks all come from one platform", "{share} of {these} came from one platform, against {usual} of the publisher's other clicks"),
-    "one_country": ("The clicks all come from one country", "{share} of {these} came from one country, against {usual} of the publisher's other clicks"),
-    "convicted_devices": ("The devices belong to a botnet", "All of {these} came from devices whose clicks on a ring of other publishers are fraud"),
+    "one_platform": (
+        "The clicks all come from one platform",
+        "{share} of {these} came from one platform, against {usual} of the publisher's other clicks",
+    ),
+    "convicted_devices": (
+        "The devices belong to a botnet",
+        "All of {these} came from devices whose clicks on a ring of other publishers are fraud",
+    ),
     "surge": (
         "The publisher's traffic rose while the clicks came",
         "From {start} to {end} UTC the publisher had {among} clicks; its own traffic at other times "

@@ -1,0 +1,58 @@
+"""What a finding is called: its subject, and an id that stays the same as more data comes."""
+
+import ipaddress
+from collections import Counter
+from collections.abc import Mapping
+from hashlib import blake2b
+
+from detector.settings.output import OutputSettings
+
+_PREFIXES = {"address": (32, 64), "subnet": (24, 48), "block": (16, 32)}
+
+
+class FindingIds:
+    """An id is a digest of the subject and of the period's first day.
+
+    A plain digest would confirm a guess at a hidden value. So it is keyed where there is a key, and where
+    fields are dropped without one, the time of the finding's first click stands in for the subject.
+    """
+
+    def __init__(self, settings: OutputSettings) -> None:
+        secret = settings.hash_key.get_secret_value() if settings.hash_key else ""
+        self._key, self._by_time = (
+            blake2b(secret.encode()).digest(),
+            bool(settings.drop_fields and not secret),
+        )
+        self._taken = Counter[str]()
+
+    def next(self, level: str, key: int, blamed: bool, start_us: int, first_day: int) -> str:
+        name = f"{level} {start_us if self._by_time else key} {blamed} {first_day}"
+        self._taken[name] += 1
+        return blake2b(f"{name} {self._taken[name]}".encode(), key=self._key, digest_size=8).hexdigest()
+
+
+def subject_of(level: str, texts: Mapping[str, str | None]) -> str:
+    """An entity as reasons write it, from the texts of one of the finding's clicks.
+
+    >>> subject_of("subnet", {"address_text": "203.0.113.7"}), subject_of("address", {"address_text": "2001:db8::1"})
+    ('subnet:203.0.113.0/24', 'address:2001:db8::/64')
+    """
+    address = texts["address_text"] or ""
+    if level in _PREFIXES:
+        try:
+            parsed = ipaddress.ip_address(address)
+        except ValueError:
+            return f"address:{address}"
+        parsed = getattr(parsed, "ipv4_mapped", None) or parsed
+        network = ipaddress.ip_network((parsed, _PREFIXES[level][parsed.version == 6]), strict=False)
+        return (
+            f"address:{parsed if parsed.version == 4 else network}"
+            if level == "address"
+            else f"subnet:{network}"
+        )
+    if level == "botnet":
+        return "network:shared_devices"
+    if level == "actor":
+        return f"device:{texts['device_text'] or f'~{address}'}"
+    column = "campaign" if level == "target" else level
+    return f"{column}:{texts[f'{column}_text'] or ''}"
