@@ -14,7 +14,6 @@ _LEAST_ODDS = 5
 _LEAST_SURPRISE = 8
 _PROFITING = 0.6
 _AT_HOME = 0.4
-_LOOP_CLICKS = 50
 
 
 def is_nobodys(cohort: Tally) -> bool:
@@ -24,14 +23,16 @@ def is_nobodys(cohort: Tally) -> bool:
         return any(cohort.share(code) >= _MOSTLY for code in codes)
 
     rival = mostly("campaign_sought")
-    # A mail gateway opens every link of a message as it arrives, from its own servers or with no page shown.
+    # A mail gateway opens every link of a message as it arrives, from its own servers.
     from_servers = mostly("few_networks", "few_addresses", "listed_networks")
-    scanner = mostly("one_visit_devices") and (
-        (from_servers and mostly("volleys", "bursts"))
-        or (mostly("volleys") and mostly("no_device_id") and mostly("no_impression"))
+    scanner = from_servers and mostly("one_visit_devices") and mostly("volleys", "bursts")
+    # A crawler keeps no cookie and follows every link of a page, or says what it is. Only a loop is at work.
+    follows_links = (
+        mostly("volleys")
+        and mostly("no_device_id")
+        and (from_servers or mostly("no_impression", "busy_devices"))
     )
-    # A crawler says what it is and moves on. A loop on a few machines stays.
-    crawler = mostly("scripts") and cohort.clicks < _LOOP_CLICKS * cohort.devices
+    crawler = follows_links or (mostly("scripts") and not mostly("timer_rhythm", "inhuman_rate"))
     return rival or scanner or crawler
 
 

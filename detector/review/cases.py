@@ -17,7 +17,7 @@ from detector.review.statistics import TINY, Floats, Mask
 from detector.review.tables import Backend, Lazy, looked_up
 from detector.review.tally import Tally
 
-SURE = 0.7
+SURE = 0.8
 """A click is charged when its chance of being in a convicted cohort is this high."""
 _OUTSIDE = 0.03
 _SAME_COHORT = 0.8
@@ -27,7 +27,7 @@ _SETTLED = 9
 _DEAD = 1.5
 _POOR_QUALITY = 0.7
 _MOSTLY = 0.5
-_AIMED = 0.8
+_AIMED, _AIMED_CAMPAIGNS = 0.8, 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +38,7 @@ class Case:
     cohort: Tally
     rest: Tally
     aimed: bool
-    """Whether it falls on one campaign, as the publisher's other clicks do not."""
+    """Whether it falls on a campaign or two, as the publisher's other clicks do not."""
     profile: Profile
     every: list
 
@@ -101,10 +101,10 @@ def _discounted(fact: Fact, seed: Seed) -> Fact:
 def _is_aimed(sample: Sample, membership: Floats) -> bool:
     _, campaigns = np.unique(sample.rows["campaign"], return_inverse=True)
     inside, outside = (np.bincount(campaigns, sample.clicks * each) for each in (membership, 1 - membership))
-    top = np.argmax(inside)
+    top = np.argsort(inside)[-_AIMED_CAMPAIGNS:]
     return bool(
-        inside[top] >= _AIMED * inside.sum()
-        and outside[top] < _MOSTLY * outside.sum()
+        inside[top].sum() >= _AIMED * inside.sum()
+        and outside[top].sum() < _MOSTLY * outside.sum()
         and outside.sum() >= LEAST_CLICKS
     )
 

@@ -20,7 +20,7 @@ from detector.review.tally import Tally
 from detector.review.traits import CROWD, INNOCENT_CAUSES, TRAITS, Rarity
 
 CONVERSIONS = "conversions"
-_LEAST_EVIDENCE = 5.25
+_LEAST_EVIDENCE = 5.0
 _FALSE_SHARE = 0.05
 _DOUBT = 1.5
 _CHANCE = 2
@@ -191,7 +191,7 @@ def _timing(cohort: Tally) -> list[Fact]:
     facts = []
     for name, rarity, count, usual in (
         (code, Rarity.RARE, cohort.lag_ranks[first:stop].sum(), (stop - first) / LAG_RANKS),
-        ("instant_conversions", Rarity.RARE, cohort.instant, 1 / LAG_RANKS),
+        ("instant_conversions", Rarity.EXTREME, cohort.instant, 1 / LAG_RANKS),
     ):
         share = count / cohort.won
         # The best of many ranges is more surprising by chance than one trait is.

@@ -278,6 +278,7 @@ INNOCENT_CAUSES = {
     | {"unlike_delays", "impossible_timing", "surge", "one_visit_devices"},
     "visitors who come to buy": _ANY_SITE
     | {"quick_conversions", "too_many_conversions", "one_visit_devices"},
+    "an app that opens at once": _ANY_SITE | {"instant_conversions", "one_visit_devices"},
     "a page that sets no lasting id": _ANY_SITE
     | {"one_click_devices", "throwaway_devices", "one_visit_devices"},
 }
