@@ -54,10 +54,14 @@ def _is_constant(commonest: Any, impression_us: float, click_us: int, device: in
 
 
 @inlined
+def from_two_clocks(impression: float, click: float, now: float) -> bool:
+    """Where the impression is on time and the click is not, two clocks that disagree have stamped them."""
+    return abs(click - now) > LATE and abs(impression - now) < abs(impression - click)
+
+
+@inlined
 def _is_absurd(impression: float, click: float, now: float) -> bool:
-    # Where the impression is on time and the click is not, two clocks that disagree have stamped them.
-    apart = abs(click - now) > LATE and abs(impression - now) < abs(impression - click)
-    return apart or not -_MOST_AHEAD < click - impression < _LONGEST_DELAY
+    return from_two_clocks(impression, click, now) or not -_MOST_AHEAD < click - impression < _LONGEST_DELAY
 
 
 @kernel

@@ -73,7 +73,7 @@ class ClickSource(EventFiles):
             self._rows_sorted, self._clocks = 0, ClockCheck()
             for batch in in_time_order(self._clocks.watched(self.as_written()), self.scratch):
                 self._rows_sorted += batch.frame.height
-                yield batch
+                yield self._clocks.mended(batch)
 
 
 def open_clicks(
