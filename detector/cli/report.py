@@ -42,7 +42,7 @@ def report(
     data = ReportData(settings, publisher=publisher)
     with open_outputs(targets, [config, settings.rules.lists]) as files:
         with console.status(f"Reading {settings.kafka.output_topic}"):
-            origin = read_topic(settings.kafka, Period(start_us, end_us), data)
+            origin = read_topic(settings.kafka, Period(start_us, end_us), data, settings.input.exchange_rates)
         if settings.rules.lists and (bars := data.timeline.bars()):
             try:
                 data.allowed = allowed_publishers(settings.rules.lists, data.bill(), bars.last_us)

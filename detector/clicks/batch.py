@@ -44,6 +44,6 @@ class ClickBatch:
 
     frame: pl.DataFrame
     """Every column of `SCHEMA`; `unread`, which says why a click lacks an optional field that it was sent
-    with; and any others in which the source notes where a record came from."""
+    with; perhaps the cost's `currency`; and any others in which the source notes where a record came from."""
     events: Callable[[NDArray[np.int64]], list[bytes]]
     """The given readable rows as they were sent, each a JSON object on one line."""

@@ -22,7 +22,7 @@ class EventKind:
     dispensable: tuple[str, ...]
     """Fields that are left out, and the event kept, where two columns disagree."""
     own_time_names: tuple[str, ...] = ()
-    """Where a column has one of these names, a blank in it is not filled from the other times."""
+    """Where a record has one of these names, a blank under it is not filled from the other times."""
 
 
 CLICK = EventKind(

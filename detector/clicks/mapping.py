@@ -109,10 +109,17 @@ class FieldMapping:
             _columns_in(fields.get("ip", [])),
         )
 
+    def own_times(self, names: Iterable[str]) -> list[str]:
+        """The names beside which a record's plain `timestamp` is not read."""
+        own = () if "timestamp" in self._given else self.kind.own_time_names
+        return [name for name in names if normalised(name) in own]
+
     def _usual_ranks(self, field: str, columns: tuple[Column, ...]) -> Ranks:
-        named = [(column, normalised(column[0])) for column in columns if len(column) == 1]
         if field == "timestamp":
-            named = [(column, name) for column, name in named if name in self.kind.own_time_names] or named
+            columns = (
+                tuple((name,) for name in self.own_times(c[0] for c in columns if len(c) == 1)) or columns
+            )
+        named = [(column, normalised(column[0])) for column in columns if len(column) == 1]
         return [[(column,) for column, name in named if name in names] for names in self._usual[field]]
 
     def complaint(self, columns: tuple[Column, ...], *, timed: bool = False) -> str | None:

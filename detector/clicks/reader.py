@@ -13,6 +13,8 @@ from detector.clicks.text import NO_VALUE, Problems, as_text, nulls, quoted
 from detector.clicks.times import TimeReader
 from detector.settings.input import InputSettings
 
+NO_TIMESTAMP = "no timestamp"
+
 _MOST_SOURCES_SHOWN = 8
 _NEVER = NO_VALUE + r"|^(?:false|never|-1)$|^(?:0000-00-00|0001-01-01|1900-01-01|1970-01-01|2099-|9999-)"
 _NO_COST = pl.Series([NO_COST])
@@ -45,7 +47,7 @@ class EventReader:
     def read(
         self, table: pl.DataFrame, faults: Problems, record_times_ms: NDArray[np.int64] | None = None
     ) -> pl.DataFrame:
-        """The kind's fields, `rejection`, `skipped`, and `unread`: why an event lacks a field.
+        """The kind's fields, `currency`, `rejection`, `skipped`, and `unread`: why an event lacks a field.
 
         `faults` are the rows that their format has already refused.
         """
@@ -96,15 +98,17 @@ class EventReader:
         counted = ~skipped.to_numpy() if IS_CLICK in layout.conditions else np.ones(table.height, np.bool_)
         if rejections:
             counted[list(rejections)] = False
+        currencies = None
         if amount in fields:
             stated = cells.currencies(amount_sources, fields.get("currency"))
-            fields[amount], problems = self._amounts(fields[amount], stated, counted)
+            fields[amount], currencies, problems = self._amounts(fields[amount], stated, counted)
             unread |= problems
         unread = {row: cause for row, cause in unread.items() if row not in rejections}
         result = [
             fields[field].alias(field) if field in fields else absent.new_from_index(0, table.height)
             for field, absent in self._absent.items()
         ]
+        result.append((nulls(table.height) if currencies is None else currencies).alias("currency"))
         causes = _column("unread", unread, table.height)
         # Where no click has ever had a cost, none is missed.
         if "cost" in self._used and ((costs := fields.get("cost")) is None or costs.null_count()):
@@ -114,11 +118,14 @@ class EventReader:
         return pl.DataFrame([*result, _column("rejection", rejections, table.height), skipped, causes])
 
     def _amounts(
-        self, sent: pl.Series, currencies: pl.Series | None, counted: NDArray[np.bool_]
-    ) -> tuple[pl.Series, Problems]:
+        self, sent: pl.Series, stated: pl.Series | None, counted: NDArray[np.bool_]
+    ) -> tuple[pl.Series, pl.Series | None, Problems]:
         amounts, marks, unreadable = read_costs(sent, self._kind.amount, self._decimal_mark)
-        amounts, foreign = self._exchange.convert(amounts, self._kind.amount, marks, currencies, counted)
-        return amounts, {row: cause for row, cause in unreadable.items() if counted[row]} | foreign
+        amounts, currencies, unrated = self._exchange.convert(amounts, self._kind.amount, marks, stated)
+        if currencies is not None and (amounts.has_nulls() or not counted.all()):
+            currencies = currencies.set(amounts.is_null() | pl.Series(~counted), None)
+        problems = {row: cause for row, cause in (unreadable | unrated).items() if counted[row]}
+        return amounts, currencies, problems
 
     def _timestamps(
         self, column: pl.Series | None, count: int, record_times_ms: NDArray[np.int64] | None
@@ -133,7 +140,7 @@ class EventReader:
             stands_in = ~known & (record_times_ms >= 0) & (record_times_ms < 10**14)
             stands_in[list(problems)] = False
             times, known = np.where(stands_in, record_times_ms * 1000, times), known | stands_in
-        return times, known, dict.fromkeys(np.flatnonzero(~known).tolist(), "no timestamp") | problems
+        return times, known, dict.fromkeys(np.flatnonzero(~known).tolist(), NO_TIMESTAMP) | problems
 
     def _conversion_times(self, fields: dict[str, pl.Series]) -> tuple[pl.Series, Problems]:
         sent = fields["conversion_time"]

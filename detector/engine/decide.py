@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from detector.clicks.currencies import currencies_of
 from detector.engine.catalogue import FEATURES
 from detector.engine.incidents import UPDATE_SECONDS, Flag, Incidents
 from detector.engine.learner import Stretch
@@ -87,6 +88,7 @@ def _for_incidents(
         [cost or 0.0 for cost in flagged.get_column("cost").to_list()],
         clicks["number"].tolist(),
         clicks["clock"].tolist(),
+        currencies_of(flagged).to_list(),
         strict=True,
     )
     # A placeholder is nobody's name, and so no culprit.

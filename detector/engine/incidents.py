@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from detector.clicks.currencies import shared_currency
 from detector.engine.verdicts import Incident, Reason
 
 QUIET_SECONDS = 30 * 60
@@ -37,6 +38,7 @@ class Flag(msgspec.Struct, gc=False, array_like=True):
     cost: float
     number: int
     clock: float
+    currency: str | None = None
 
 
 class _Case(msgspec.Struct, gc=False):
@@ -194,7 +196,10 @@ def _charge(case: _Case, flag: Flag) -> None:
     incident = case.incident
     case.clock, case.changed = flag.clock, True
     incident.clicks += 1
-    incident.cost += flag.cost
+    if not (flag.currency and flag.cost):
+        incident.cost += flag.cost
+    elif currency := shared_currency(incident.currency, flag.currency):
+        incident.cost, incident.currency = incident.cost + flag.cost, currency
     if flag.time_us > incident.end_us:
         incident.end_us = flag.time_us
     count = incident.reasons[flag.reason.code] = incident.reasons.get(flag.reason.code, 0) + 1

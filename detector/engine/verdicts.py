@@ -67,6 +67,8 @@ class Incident(msgspec.Struct, gc=False):
     """Clicks by publisher, for the first few publishers involved."""
     serial: int
     """How many incidents the engine had opened before this one."""
+    currency: str | None = None
+    """That of the first cost that names one. `cost` leaves out clicks in any other."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """Files of any format as frames of one kind of event, in the order written."""
 
+import json
 import shutil
 import tempfile
 import weakref
@@ -12,10 +13,10 @@ import polars as pl
 from detector.clicks.batch import ClickBatch
 from detector.clicks.cells import TWO_SOURCES, leaves
 from detector.clicks.costs import POINT_OR_COMMA
-from detector.clicks.currencies import NO_RATE
+from detector.clicks.currencies import NO_RATE, RATES_ADVICE, OneCurrency, no_rate
 from detector.clicks.kinds import EventKind
 from detector.clicks.mapping import Column, columns_named, event_columns, listed
-from detector.clicks.reader import EventReader
+from detector.clicks.reader import NO_TIMESTAMP, EventReader
 from detector.clicks.text import as_text, nulls, tidied
 from detector.clicks.times import DAY_OR_MONTH
 from detector.errors import UsageError
@@ -49,6 +50,7 @@ class EventFiles:
         self._settings, self._kind, self._needed = settings, kind, tuple(keep)
         self._keep = tuple(dict.fromkeys((*self._needed, *keep_if_present)))
         self._reader = EventReader(settings, kind)
+        self._currency = OneCurrency()
         self.scratch = _Scratch()
         self._files = [InputFile(path, self.scratch) for path in paths]
         self._formats = [
@@ -101,7 +103,7 @@ class EventFiles:
                 columns = dict(leaves(records.table))
                 if not format.is_json:
                     self._require(file, tuple(columns))
-                frame = self._events(file, records, columns)
+                frame = self._events(file, records, columns, is_json=format.is_json)
                 if len(self._columns) < _MOST_COLUMNS_NOTED:
                     self._columns |= dict.fromkeys(_keys(records, columns) if format.is_json else columns)
                 self._remarks.watch(frame)
@@ -125,7 +127,9 @@ class EventFiles:
             if not columns_named(name, columns):
                 raise UsageError(f"{file.name}: no column is named `{name}` (found: {listed(columns)})")
 
-    def _events(self, file: InputFile, records: Records, columns: dict[Column, pl.Series]) -> pl.DataFrame:
+    def _events(
+        self, file: InputFile, records: Records, columns: dict[Column, pl.Series], *, is_json: bool
+    ) -> pl.DataFrame:
         count = len(records.lines)
         extra = [
             pl.Series("row", np.arange(self.rows_read, self.rows_read + count)),
@@ -136,22 +140,28 @@ class EventFiles:
             texts = [as_text(columns[column]) for column in columns_named(name, tuple(columns))]
             found = [text for text, _ in tidied(texts)]
             extra.append(pl.select(pl.coalesce(*found, nulls(count)).alias(f"kept.{name}")).to_series())
-        frame = self._reader.read(records.table, records.faults).hstack(extra)
+        frame = _read(self._reader, records, is_json=is_json).hstack(extra)
         for column in ("rejection", "unread"):
             for doubt, choice in _CHOICES.items() if frame[column].null_count() < count else ():
                 doubtful = frame.filter(pl.col(column).str.contains(rf"^\w+ {doubt}"))
                 if doubtful.height:
                     if not (choice and self._settle(*choice)):
                         raise UsageError(first_problem(doubtful, column))
-                    return self._events(file, records, columns)
+                    return self._events(file, records, columns, is_json=is_json)
+        frame = self._in_one_currency(frame)
         if frame["unread"].count() and (foreign := frame["unread"].str.starts_with(f"cost {NO_RATE}")).any():
             raise UsageError(f"{first_problem(frame.filter(foreign), 'unread')}. {self._rates_advice()}")
         return frame
 
+    def _in_one_currency(self, frame: pl.DataFrame) -> pl.DataFrame:
+        amount, currencies = self._kind.amount, frame["currency"]
+        if not len(rows := self._currency.foreign_rows(frame[amount], currencies)):
+            return frame
+        causes = [no_rate(amount, currency, self._currency.currency) for currency in currencies.gather(rows)]
+        return frame.with_columns(frame[amount].scatter(rows, None), frame["unread"].scatter(rows, causes))
+
     def _rates_advice(self) -> str:
-        advice = (
-            "Give each a rate, as in --set input.exchange_rates.USD=1 --set input.exchange_rates.EUR=1.08"
-        )
+        advice = RATES_ADVICE
         if "currency" in self.mapping:
             advice += f". If `{self.mapping['currency']}` is not the cost's currency, add --map currency="
         return advice
@@ -162,7 +172,7 @@ class EventFiles:
         readers = [EventReader(settings, self._kind) for settings in options]
         for format in self._formats:
             for records in format.read():
-                frames = [reader.read(records.table, records.faults) for reader in readers]
+                frames = [_read(reader, records, is_json=format.is_json) for reader in readers]
                 sound = [frame["rejection"].null_count() + frame["unread"].null_count() for frame in frames]
                 if sound[0] != sound[1]:
                     best = int(np.argmax(sound))
@@ -183,6 +193,22 @@ class _Scratch:
             self._path = Path(tempfile.mkdtemp(prefix="detector-"))
             weakref.finalize(self, shutil.rmtree, self._path, ignore_errors=True)
         return self._path
+
+
+def _read(reader: EventReader, records: Records, *, is_json: bool) -> pl.DataFrame:
+    """A JSON table has the keys of all its records, but only a record's own may rule out its `timestamp`."""
+    frame = reader.read(records.table, records.faults)
+    if not (is_json and (own_times := reader.mapping.own_times(records.table.columns))):
+        return frame
+    timeless = (frame["rejection"] == NO_TIMESTAMP).arg_true().cast(pl.Int64).to_numpy()
+    events = zip(timeless.tolist(), records.events(timeless), strict=True)
+    rows = [row for row, event in events if not reader.mapping.own_times(json.loads(event))]
+    if not rows:
+        return frame
+    order = np.arange(frame.height)
+    order[rows] = frame.height + np.arange(len(rows))
+    others = [name for name in records.table.columns if name not in own_times]
+    return pl.concat([frame, reader.read(records.table[rows, others], {})])[order] if others else frame
 
 
 def _keys(records: Records, columns: dict[Column, pl.Series]) -> list[Column]:

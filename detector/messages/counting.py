@@ -5,6 +5,7 @@ from enum import IntEnum
 import numpy as np
 import polars as pl
 
+from detector.clicks.currencies import currencies_of
 from detector.engine.verdicts import Verdict, Verdicts
 from detector.messages.wire import MICROS
 
@@ -29,13 +30,14 @@ def micros(cost: pl.Expr) -> pl.Expr:
 
 
 def billed(frame: pl.DataFrame, verdicts: Verdicts) -> pl.DataFrame:
-    """The readable clicks of a batch: `publisher_id`, `timestamp`, `cost`, `kind`, `score_bin`."""
+    """A batch's readable clicks: `publisher_id`, `timestamp`, `cost`, `currency`, `kind`, `score_bin`."""
     kinds = np.where(verdicts.unbillable, np.uint8(Kind.UNBILLABLE), verdicts.verdict)
     # A score at a bin's edge belongs to the bin below, as one at the threshold is not flagged.
     bins = np.ceil(verdicts.score * np.float32(SCORE_BINS)).clip(1, SCORE_BINS) - 1
     clicks = pl.DataFrame(
         {
             **{name: frame.get_column(name) for name in ("publisher_id", "timestamp", "cost")},
+            "currency": currencies_of(frame),
             "kind": kinds,
             "score_bin": np.fmin(bins, UNSCORED).astype(np.uint8),
         }

@@ -13,6 +13,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from detector.clicks.batch import ClickBatch
+from detector.clicks.currencies import currencies_of
 from detector.engine.verdicts import Category, Reason, Verdict, Verdicts
 from detector.messages.privacy import Privacy
 from detector.messages.wire import LONGEST_ID, SCHEMA, Message, clipped, encode, encode_into, iso_times
@@ -43,6 +44,7 @@ class Flag(msgspec.Struct, tag_field="type", tag="flag", gc=False):
     cost: float | None
     category: str | None = None
     """Absent only from what 0.1.0 published."""
+    currency: str | None = None
     source: Mapping[str, Any] | None = None
     shortened: bool = False
     click: msgspec.Raw = NO_CLICK
@@ -127,6 +129,7 @@ class FlagWriter:
                 verdicts.flags.culprits,
                 *others,
                 [_CATEGORY_NAMES[category] for category in verdicts.category[rows].tolist()],
+                currencies_of(clicks).to_list(),
             )
         )
 

@@ -27,6 +27,7 @@ class Case(msgspec.Struct, tag_field="type", tag="incident", gc=False):
     reasons: dict[str, int]
     text: str
     publishers: dict[str, int]
+    currency: str | None = None
 
 
 class IncidentWriter:
@@ -89,6 +90,7 @@ class IncidentWriter:
             reasons=incident.reasons,
             text=incident.text,
             publishers=dict(publishers.most_common()),
+            currency=incident.currency,
         )
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from detector.clicks.currencies import OneCurrency
 from detector.engine.verdicts import Status, Verdict, Verdicts
 from detector.messages.wire import MICROS, SCHEMA, Message, encode, iso_time
 
@@ -12,6 +13,7 @@ class Tally:
 
     def __init__(self) -> None:
         self._since_us: int | None = None
+        self._currency = OneCurrency()
         self._clear()
 
     def _clear(self) -> None:
@@ -24,7 +26,7 @@ class Tally:
         self._by_verdict += np.bincount(verdicts.verdict, minlength=len(Verdict))
         rows = verdicts.flags.rows
         if len(rows):
-            costs = frame.get_column("cost").to_numpy()[rows]
+            costs = self._currency.costs(frame)[rows]
             unbillable = verdicts.unbillable[rows]
             self._unbillable += int(unbillable.sum())
             self._cost_flagged += float(np.nansum(costs[~unbillable]))
@@ -52,6 +54,7 @@ class Tally:
             "flag_rate": round(flagged / clicks, 6) if clicks else 0.0,
             "cost_flagged": round(self._cost_flagged, 6),
             "cost_unbillable": round(self._cost_unbillable, 6),
+            "currency": self._currency.currency,
             "lag": lag,
             "model": status.model,
             "model_age_seconds": model_age,

@@ -20,12 +20,12 @@ _COST = len(Kind)
 _SCORES = 2 * len(Kind)
 _WIDTH = _SCORES + SCORE_BINS + 1
 
-_Key = tuple[str | None, int, str | None]
-"""Publisher, hours since the epoch, and part."""
+_Key = tuple[str | None, int, str | None, str | None]
+"""Publisher, hours since the epoch, part, and currency."""
 
 
 class Totals(msgspec.Struct, tag_field="type", tag="totals", gc=False):
-    """A reader keeps the last message of each key, and adds up an hour's parts."""
+    """A reader keeps the last message of each key, and adds up an hour's parts in each currency."""
 
     schema: int
     publisher_id: str | None
@@ -35,6 +35,7 @@ class Totals(msgspec.Struct, tag_field="type", tag="totals", gc=False):
     cost: dict[str, float]
     cost_micros: dict[str, int]
     scores: list[int]
+    currency: str | None = None
 
 
 _decode = msgspec.json.Decoder(Totals).decode
@@ -71,27 +72,29 @@ class Ledger:
         """Carry on from published totals of the given parts, oldest first."""
         self._enter_queues()
         latest = {(each.publisher_id, each.hour, each.part): each for each in map(_decode, values)}
-        wanted = [totals for totals in latest.values() if totals.part in parts]
+        wanted = [totals for totals in latest.values() if _without_currency(totals) in parts]
         hours = (times_us([totals.hour for totals in wanted]) // HOUR_US).tolist()
         names = [kind.name.lower() for kind in Kind]
         for totals, hour in zip(wanted, hours, strict=True):
             if hour >= self._first_open_hour:
                 amounts = [by_kind[name] for by_kind in (totals.clicks, totals.cost_micros) for name in names]
-                self._lines[totals.publisher_id, hour, totals.part] = [*amounts, *totals.scores, 0]
+                key = totals.publisher_id, hour, _without_currency(totals), totals.currency
+                self._lines[key] = [*amounts, *totals.scores, 0]
 
     def changed(self, position: str = "", everything: bool = False) -> list[Message]:
         """The totals changed since the last call, or all open ones. `position` must be unique to the call."""
         self._enter_queues()
         late_part = f"late-{clipped(position)}"
         lines = {key: self._lines[key] for key in (self._lines if everything else self._changed)}
-        lines |= {(publisher, hour, late_part): line for (publisher, hour, _), line in self._late.items()}
+        lines |= {(*key[:2], late_part, key[3]): line for key, line in self._late.items()}
         for key in self._changed:
             if key[1] < self._first_open_hour:
                 del self._lines[key]
         self._changed, self._late = set(), {}
         hours = {hour: iso_time(hour * HOUR_US) for hour in {key[1] for key in lines}}
         return [
-            _message(publisher, hours[hour], part, line) for (publisher, hour, part), line in lines.items()
+            _message(publisher, hours[hour], part, currency, line)
+            for (publisher, hour, part, currency), line in lines.items()
         ]
 
     def close_before(self, time_us: int) -> None:
@@ -111,19 +114,18 @@ class Ledger:
         self._queued_rows = 0
 
     def _enter(self, clicks: pl.DataFrame, part: str | None) -> None:
-        groups = clicks.group_by("publisher_id", pl.col("timestamp") // HOUR_US, "kind", "score_bin").agg(
-            pl.len(), micros(pl.col("cost")).sum()
-        )
+        keys = "publisher_id", pl.col("timestamp") // HOUR_US, "currency", "kind", "score_bin"
+        groups = clicks.group_by(*keys).agg(pl.len(), micros(pl.col("cost")).sum())
         shown = {
             publisher: (name := self._privacy.value("publisher_id", publisher)) and clipped(name)
             for publisher in groups["publisher_id"].unique().to_list()
         }
         key: _Key
-        for publisher, hour, kind, score_bin, count, cost in groups.iter_rows():
+        for publisher, hour, currency, kind, score_bin, count, cost in groups.iter_rows():
             if hour < self._first_open_hour:
-                lines, key = self._late, (shown[publisher], hour, None)
+                lines, key = self._late, (shown[publisher], hour, None, currency)
             else:
-                lines, key = self._lines, (shown[publisher], hour, part)
+                lines, key = self._lines, (shown[publisher], hour, part, currency)
                 self._changed.add(key)
             line = lines.get(key) or lines.setdefault(key, [0] * _WIDTH)
             line[kind] += count
@@ -131,10 +133,21 @@ class Ledger:
             line[_SCORES + score_bin] += count
 
 
-def _message(publisher: str | None, hour: str, part: str | None, line: list[int]) -> Message:
+def _without_currency(totals: Totals) -> str | None:
+    """The part as the ledger knows it."""
+    if totals.currency and totals.part:
+        return totals.part.removesuffix(f"in-{totals.currency}").removesuffix("-") or None
+    return totals.part
+
+
+def _message(
+    publisher: str | None, hour: str, part: str | None, currency: str | None, line: list[int]
+) -> Message:
+    if currency:  # a part of its own, so that readers need no other key
+        part = f"{part}-in-{currency}" if part else f"in-{currency}"
     clicks, cost_micros = _by_kind(line[:_COST]), _by_kind(line[_COST:_SCORES])
     cost = {kind: amount / MICROS for kind, amount in cost_micros.items()}
-    totals = Totals(SCHEMA, publisher, hour, part, clicks, cost, cost_micros, line[_SCORES:-1])
+    totals = Totals(SCHEMA, publisher, hour, part, clicks, cost, cost_micros, line[_SCORES:-1], currency)
     return "|".join([publisher or "", hour, *([part] if part else [])]).encode(), encode(totals)
 
 

@@ -39,7 +39,9 @@ def _histogram(name: str, help: str, buckets: tuple[float, ...]) -> Metric:
 
 # Fraud
 CLICKS = _counter("clicks", "Records read: valid, invalid, suspicious, rejected or skipped.", "verdict")
-COST = _counter("click_cost", "What the clicks are billed at, in the input's currency.", "verdict")
+COST = _counter(
+    "click_cost", "What the clicks are billed at, in one currency: without rates, the first met.", "verdict"
+)
 UNBILLABLE = _counter(
     "unbillable_clicks", "Invalid clicks that are only repeats, double clicks or accidental taps."
 )

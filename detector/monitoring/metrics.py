@@ -15,6 +15,7 @@ from prometheus_client import core
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from detector.clicks.currencies import OneCurrency
 from detector.engine.catalogue import REASONS
 from detector.engine.verdicts import THRESHOLD, Status, Verdict, Verdicts
 from detector.monitoring import catalogue
@@ -67,6 +68,7 @@ class Metrics(Collector):
         self._publisher_count = settings.monitoring.top_publishers
         self._histograms = {metric: Histogram(metric.buckets) for metric in METRICS if metric.buckets}
         self._status: Status | None = None
+        self._currency = OneCurrency()
         self._notices = Notices(clock)
         self._lag: dict[str | None, float] = {}
         # Counters start at zero, since Prometheus cannot see the first rise of a series that was absent.
@@ -85,7 +87,7 @@ class Metrics(Collector):
 
     def committed(self, frame: pl.DataFrame, verdicts: Verdicts, record_times_ms: NDArray[np.int64]) -> None:
         """Count a batch once its transaction has committed; never one that was replayed or aborted."""
-        costs = frame.get_column("cost").to_numpy()
+        costs = self._currency.costs(frame)
         # A counter may not fall, overflow or become NaN, whatever a click claims to cost.
         costs = np.where((costs > 0) & (costs < 1e15), costs, 0.0)
         clicks = np.bincount(verdicts.verdict, minlength=len(Verdict)).tolist()

@@ -1,6 +1,6 @@
 """A report's data, from what `detector run` has published."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 
@@ -17,6 +17,7 @@ from detector.messages.flags import Flag
 from detector.messages.incidents import Case
 from detector.messages.totals import Totals
 from detector.messages.wire import SCHEMA, encode, iso_time
+from detector.report.currency import ReportCurrency
 from detector.report.data import ReportData
 from detector.report.page import Origin
 from detector.report.retention import Clock, Retained
@@ -30,7 +31,9 @@ _decode = msgspec.json.Decoder(_Message).decode
 _decode_totals = msgspec.json.Decoder(Totals).decode
 
 
-def read_topic(settings: KafkaSettings, hours: Period, data: ReportData) -> Origin:
+def read_topic(
+    settings: KafkaSettings, hours: Period, data: ReportData, rates: Mapping[str, float]
+) -> Origin:
     """Fill `data` from the output topic and its dead letters. Totals are hourly, so `hours` must be whole.
 
     A period that reaches into what retention has removed is refused; one with no start begins after it.
@@ -48,7 +51,9 @@ def read_topic(settings: KafkaSettings, hours: Period, data: ReportData) -> Orig
             f"{moment(hours.start_us or 0)} UTC are left out: their hours may not be whole."
         )
     retained = Retained(cut)
-    hours_held, foreign = _gather(settings, hours, data, retained if cut else None)
+    hours_held, foreign = _gather(
+        settings, hours, data, retained if cut else None, ReportCurrency(rates, topic)
+    )
     if cut:
         _whole_start(topic, hours, retained)
     if not any(map(hours.holds, hours_held)):
@@ -107,7 +112,11 @@ def _message(value: bytes) -> _Message | None:
 
 
 def _gather(
-    settings: KafkaSettings, hours: Period, data: ReportData, retained: Retained | None
+    settings: KafkaSettings,
+    hours: Period,
+    data: ReportData,
+    retained: Retained | None,
+    currency: ReportCurrency,
 ) -> tuple[set[str], int]:
     """Returns all the hours that the topic has totals for, and how many of its messages are not ours."""
     # Held as bytes, which take less memory.
@@ -121,13 +130,15 @@ def _gather(
             if message is None:
                 foreign += 1
             elif isinstance(message, Flag) and hours.holds(message.timestamp):
-                flags.append(message)
+                flags.append(currency.converted(message))
             elif isinstance(message, Case) and hours.overlaps(message):
-                cases.append(message)
+                cases.append(currency.converted(message))
             elif isinstance(message, Totals):
                 hours_held.add(message.hour)
                 if hours.holds(message.hour) and data.concerns(message.publisher_id):
-                    latest[message.publisher_id, message.hour, message.part] = encode(message)
+                    latest[message.publisher_id, message.hour, message.part] = encode(
+                        currency.converted(message)
+                    )
         data.casebook.add_cases(cases)
         data.add_flags(flags)
     values = iter(latest.values())

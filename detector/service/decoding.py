@@ -7,6 +7,7 @@ import time
 import numpy as np
 
 from detector.clicks.batch import ClickBatch
+from detector.clicks.currencies import RATES_ADVICE, OneCurrency
 from detector.clicks.registry import RegistryUnavailable
 from detector.kafka.decoding import RecordDecoder
 from detector.kafka.records import Records
@@ -36,6 +37,7 @@ class PatientDecoder:
         self._lock = threading.Lock()
         self._sources: dict[str, str] = {}
         self._advice: str | None = None
+        self._currency, self._mixed = OneCurrency(), False
         self._misses = 0
         self._next_miss = 0.0
         self._next_notices: dict[str, float] = {}
@@ -90,6 +92,12 @@ class PatientDecoder:
         if not self._advice and (advice := self._decoder.values.mixed_events_advice()):
             self._advice = advice
             log.warning("%s", advice)
+        if not self._mixed and len(self._currency.foreign_rows(batch.frame["cost"], batch.frame["currency"])):
+            self._mixed = True
+            log.warning(
+                "Costs come in several currencies. Each has its own totals, and metrics cover one. %s",
+                RATES_ADVICE,
+            )
         unread = batch.frame.get_column("unread")
         if unread.null_count() == len(unread):
             return

@@ -77,7 +77,7 @@ class Judge:
         with self._metrics.timing("detect"):
             verdicts = self._engine.process(clicks.frame)
         billed = pl.DataFrame(
-            [clicks.frame.get_column(name) for name in ("timestamp", "publisher_id", "cost")]
+            [clicks.frame.get_column(name) for name in ("timestamp", "publisher_id", "cost", "currency")]
         )
         outcome.counted = Counted(billed, verdicts, clicks.partitions, clicks.offsets, clicks.times_ms)
         cases = self._incidents.cases(clicks.batch, verdicts)

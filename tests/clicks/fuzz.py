@@ -163,7 +163,9 @@ def _is_object(value):
 
 @cache
 def _decoder(index):
-    return MessageDecoder(InputSettings(**inputs.SETTINGS[index], exchange_rates={"USD": 1, "EUR": 2}))
+    return MessageDecoder(
+        InputSettings(**inputs.SETTINGS[index], exchange_rates={"USD": 1, "EUR": 2} if index % 2 else {})
+    )
 
 
 def records_are_read_as_they_are_alone(random):

@@ -213,8 +213,8 @@ def test_the_record_time_serves_only_where_none_was_sent():
 
 
 def test_no_values_give_an_empty_batch():
-    assert decode([]).frame.drop("unread").schema == SCHEMA
-    assert decode([None]).frame.drop("unread").schema == SCHEMA
+    assert decode([]).frame.drop("unread", "currency").schema == SCHEMA
+    assert decode([None]).frame.drop("unread", "currency").schema == SCHEMA
 
 
 def test_huge_fields_are_bounded():

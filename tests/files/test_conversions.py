@@ -93,6 +93,26 @@ def test_a_click_s_time_does_not_stand_in_for_a_missing_conversion_time(tmp_path
     assert frame.select("timestamp", "rejection").rows() == [(NOON + HOUR, None), (None, "no timestamp")]
 
 
+@pytest.mark.parametrize("as_array", [False, True])
+def test_a_json_conversion_s_time_does_not_depend_on_its_neighbours(tmp_path, as_array):
+    def outcomes(records):
+        content = json.dumps(records) if as_array else "\n".join(map(json.dumps, records))
+        return conversions(tmp_path, content).select("click_id", "timestamp", "rejection").rows()
+
+    records = [
+        {"click_id": "a", "timestamp": NOON},
+        {"click_id": "b", "timestamp": NOON, "install_time": NOON + HOUR},
+        {"click_id": "c", "timestamp": NOON, "Install Time": None},
+        {"click_id": "d", "event_time": NOON, "device": {"install_time": 5}},
+        {"click_id": "e"},
+    ]
+    expected = [("a", NOON, None), ("b", NOON + HOUR, None), ("c", None, "no timestamp")]
+    expected += [("d", NOON, None), ("e", None, "no timestamp")]
+    assert outcomes(records) == expected
+    for record, outcome in zip(records, expected, strict=True):
+        assert outcomes([record, records[0]]) == [outcome, expected[0]]
+
+
 def test_the_clicks_mapping_and_layout_do_not_apply_but_their_zone_does(tmp_path):
     clicks = {"map": {"timestamp": "2", "click_id": "1"}, "filter": {"4": ["click"]}, "preset": "appsflyer"}
     clicks |= {"header": False, "delimiter": "^", "format": "access-log", "time_zone": "Europe/Berlin"}

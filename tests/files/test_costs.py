@@ -90,13 +90,23 @@ def test_rates_convert_costs_and_must_cover_them(tmp_path):
         read(tmp_path, table("cost", "$1"), exchange_rates=rates | {"CAD": 0.7})
 
 
-def test_a_stream_keeps_to_one_currency_and_reports_the_rest():
-    decoder = MessageDecoder(InputSettings())
-    first = decode([CLICK | {"cost": cost} for cost in ("¥150", "$1", "$1")], decoder).frame
-    later = decode([CLICK | {"cost": 1, "currency": "EUR"}], decoder).frame
-    assert [*first["cost"], *later["cost"]] == [None, 1, 1, None]
-    assert "input.exchange_rates" in later["unread"][0].partition(": ")[0]
-    assert later["rejection"][0] is None
+@pytest.mark.parametrize(
+    ("rates", "expected"),
+    [
+        ({}, [(150, "¥"), (1, "$"), (1, "CAD"), (2, "EUR"), (3, None), (0, "GBP")]),
+        ({"USD": 1, "EUR": 2}, [(None, None), (1, None), (None, None), (4, None), (3, None), (0, None)]),
+    ],
+)
+def test_a_cost_on_a_stream_depends_on_its_record_and_the_settings_alone(rates, expected):
+    sent = [("¥150", None), ("$1", None), ("$1", "cad"), (2, "EUR"), (3, None), ("£0", None)]
+    clicks = [CLICK | {"cost": cost, "currency": currency} for cost, currency in sent]
+    decoder = MessageDecoder(InputSettings(exchange_rates=rates))
+    together = decode(clicks, decoder).frame
+    assert together.select("cost", "currency").rows() == expected
+    assert [cause and "input.exchange_rates" in cause for cause in together["unread"]] == [
+        cost is None or None for cost, _ in expected
+    ]
+    assert [decode([click], decoder).frame.row(0) for click in clicks] == together.rows()
 
 
 def test_a_conversion_in_another_currency_loses_only_its_value(tmp_path):

@@ -59,6 +59,7 @@ def test_a_flag_says_what_why_and_where():
         "ip": None,
         "device_id": "ab12",
         "cost": 0.25,
+        "currency": None,
         "source": SOURCE,
         "shortened": False,
         "click": CLICK["event"],

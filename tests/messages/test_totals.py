@@ -2,6 +2,8 @@ import json
 from decimal import Decimal
 
 import numpy as np
+import polars as pl
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -108,3 +110,20 @@ def test_dropped_publishers_are_totalled_together():
     ledger = Ledger(load_settings(None, {"output.drop_fields": "publisher_id"}))
     add(ledger, [{"publisher_id": "a"}, {"publisher_id": "b"}])
     assert [(t["publisher_id"], t["clicks"]["gross"]) for t in published(ledger).values()] == [(None, 2)]
+
+
+@pytest.mark.parametrize(("part", "prefix"), [(None, ""), ("x", "x-")])
+def test_each_currency_has_totals_of_its_own_that_outlast_a_restart(part, prefix):
+    batch, verdicts = judged([{"publisher_id": "p", "cost": cost} for cost in (1.0, 150.0, 2.0, 0.5)])
+    frame = batch.frame.with_columns(currency=pl.Series(["$", "¥", "$", None]))
+    first, second = Ledger(Settings()), Ledger(Settings())
+    first.add(frame, verdicts, part)
+    second.load([value for _, value in first.changed()], {part})
+    second.add(frame, verdicts, part)
+    assert {
+        each["part"]: (each["currency"], each["cost"]["gross"]) for each in published(second).values()
+    } == {
+        f"{prefix}in-$": ("$", 6),
+        f"{prefix}in-¥": ("¥", 300),
+        part: (None, 1),
+    }
