@@ -1,0 +1,54 @@
+"""The heavy part is written once, and decides the same wherever its tables live."""
+
+import numpy as np
+import pytest
+from polars.testing import assert_frame_equal
+
+from tests.review.backends import Spark
+
+_SPARK = {
+    "spark.master": "local[1]",
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+    # With tables this small, the time goes on planning and compiling.
+    "spark.sql.shuffle.partitions": "1",
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.autoBroadcastJoinThreshold": "-1",
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.constraintPropagation.enabled": "false",
+    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+}
+
+
+@pytest.fixture(scope="module")
+def on_duckdb(day):
+    return day.outcome(backend=None)
+
+
+@pytest.fixture
+def spark(tmp_path, monkeypatch):
+    sql = pytest.importorskip("pyspark.sql", reason="pyspark is not installed")
+    pytest.importorskip("pyarrow", reason="pyarrow, which brings Spark's tables to Polars, is not installed")
+    monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+    with sql.SparkSession.builder.config(map=_SPARK).getOrCreate() as session:
+        yield Spark(session, tmp_path)
+
+
+def assert_same(one, other):
+    assert one.findings
+    assert one.findings == other.findings
+    assert one.conversions == other.conversions
+    np.testing.assert_array_equal(one.positions, other.positions)
+    np.testing.assert_array_equal(one.decisions, other.decisions)
+    assert_frame_equal(one.publishers, other.publishers)
+
+
+def test_polars_decides_as_duckdb_does(outcome, on_duckdb):
+    assert_same(outcome, on_duckdb)
+
+
+@pytest.mark.cluster
+def test_spark_decides_as_duckdb_does(day, spark, on_duckdb):
+    assert_same(day.outcome(backend=spark), on_duckdb)
