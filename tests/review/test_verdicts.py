@@ -85,4 +85,4 @@ def test_wrong_live_flags_are_lifted(label, clicks, outcome):
 def test_the_guilty_rank_as_stranger_than_ordinary_publishers(outcome):
     ranks = outcome.publishers
     ordinary = ranks.filter(pl.col("publisher_id").str.starts_with("site-"))
-    assert ranks.filter(pl.col("blamed_clicks") > 0)["rank"].median() < ordinary["rank"].quantile(0.25)
+    assert ranks.filter(pl.col("blamed_clicks") > 0)["rank"].median() < ordinary["rank"].min()
