@@ -8,6 +8,7 @@ from detector.review.statistics import share_surprise
 from detector.review.tables import Backend, Lazy
 from detector.review.tally import Tally
 
+FOCUSED = 0.8
 _MOSTLY = 0.5
 _LEAST_PART = 0.1
 _LEAST_ODDS = 5
@@ -34,6 +35,11 @@ def is_nobodys(cohort: Tally) -> bool:
     )
     crawler = follows_links or (mostly("scripts") and not mostly("timer_rhythm", "inhuman_rate"))
     return rival or scanner or crawler
+
+
+def is_aimed(case: Case) -> bool:
+    """Whether it falls on a campaign or two, as its publisher's other clicks do not."""
+    return case.focus[0] >= FOCUSED and case.focus[1] < _MOSTLY
 
 
 def profiting(spread: pl.DataFrame) -> pl.Series:

@@ -1,20 +1,21 @@
 """Cohorts inside one publisher: each is fitted from a seed, and weighed."""
 
+import math
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import narwhals as nw
 import numpy as np
 import polars as pl
-from scipy.special import logit
 
-from detector.review import evidence
 from detector.review.evidence import CONVERSIONS, Fact, Judge, strongest, weight_of
+from detector.review.features import LAG_CLASSES
 from detector.review.mixture import Profile, fit_profile
 from detector.review.sample import Sample
-from detector.review.seeds import LEAST_CLICKS, WHOLE, Seed
+from detector.review.seeds import CUT_BY_CONVERSIONS, LEAST_CLICKS, WHOLE, Seed
 from detector.review.statistics import TINY, Floats, Mask
-from detector.review.tables import Backend, Lazy, looked_up
+from detector.review.tables import Backend, Lazy
 from detector.review.tally import Tally
 
 SURE = 0.8
@@ -27,7 +28,6 @@ _SETTLED = 9
 _DEAD = 1.5
 _POOR_QUALITY = 0.7
 _MOSTLY = 0.5
-_AIMED, _AIMED_CAMPAIGNS = 0.8, 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,49 +37,40 @@ class Case:
     facts: list[Fact]
     cohort: Tally
     rest: Tally
-    aimed: bool
-    """Whether it falls on a campaign or two, as the publisher's other clicks do not."""
+    focus: tuple[float, float]
+    """The share of its clicks on its two main campaigns, and that of the publisher's other clicks."""
     profile: Profile
-    every: list
 
 
 def cases_of(publisher: int, sample: Sample, seeds: list[Seed], judge: Judge) -> Iterator[Case]:
     """A cohort that is beyond doubt is taken out, so that it neither hides nor taints the next."""
     everything, whole = sample.tally(np.ones(len(sample.clicks))), sample.clicks
     for seed in seeds:
-        cut = sample.rows[seed.column].cast(pl.Int64).is_in(seed.values).to_numpy()
+        cut = np.isin(sample.rows[seed.column].to_numpy(), seed.values)
         gone = (whole - sample.clicks) @ cut / (whole @ cut + TINY)
         if gone >= _SAME_COHORT * seed.excess or sample.clicks @ cut < LEAST_CLICKS:
             continue
         timed, membership = seed.column == "outcome", _start(sample, seed, cut, everything)
         for rounds in (_FIRST_ROUNDS, _LATER_ROUNDS):
             if seed.column != WHOLE:
-                membership = fit_profile(sample, membership, rounds, with_outcome=timed).membership
-            soft, hard = sample.tally(membership), sample.tally(membership >= SURE)
+                membership = fit_profile(sample, membership, rounds, with_outcome=timed)[1]
+            soft, sure = sample.tally(membership), sample.tally(membership >= SURE)
             rest = everything - soft
-            outcomes = judge.outcomes(hard, rest, everything if timed else None)
-            facts = strongest([*judge.oddities(soft, rest), *(_discounted(fact, seed) for fact in outcomes)])
+            found = [*judge.oddities(soft, rest), *judge.outcomes(sure, rest, everything if timed else None)]
+            facts = strongest([_discounted(fact, seed) for fact in found])
             promising = weight_of(facts) > _WORTH_FITTING or soft.share("shared_devices") >= _MOSTLY
             if not promising:
                 break
-        every = list(evidence.ALL)
-        if hard.clicks < LEAST_CLICKS:
+        if sure.clicks < LEAST_CLICKS:
             continue
-        profile = Profile(-np.inf, [], membership)
+        profile = Profile(-np.inf, [])
         if promising:
-            profile = _extent(sample, membership, hard, rest, judge)
-        yield Case(
-            publisher,
-            seed,
-            facts,
-            hard,
-            rest,
-            _is_aimed(sample, membership),
-            replace(profile, membership=np.zeros(0)),
-            every,
-        )
+            profile, membership = fit_profile(
+                sample, membership, _FIRST_ROUNDS, with_outcome=timed, most_people=_most_people(rest, judge)
+            )
+        yield Case(publisher, seed, facts, sure, rest, _focus(sample, membership), profile)
         if weight_of(facts) >= _SETTLED:
-            sample.leave_out(profile.membership >= SURE)
+            sample.leave_out(membership >= SURE)
             everything = sample.tally(np.ones(len(whole)))
 
 
@@ -87,34 +78,38 @@ def _start(sample: Sample, seed: Seed, cut: Mask, everything: Tally) -> Floats:
     start = np.where(cut, min(seed.excess, 1 - _OUTSIDE), _OUTSIDE * min(1, cut.mean() * 2))
     if seed.column == "outcome":
         # The conversions that came in good time show how many people there are.
-        timely = (sample.clicks @ (sample.converted & ~cut) + 1) / (1 - len(seed.values) / 10)
+        timely = (sample.clicks @ (sample.converted & ~cut) + 1) / max(
+            1 - len(seed.values) / LAG_CLASSES, TINY
+        )
         start[~sample.converted] = np.clip(1 - timely / max(everything.due, 1), _OUTSIDE, seed.excess)
     return start
 
 
 def _discounted(fact: Fact, seed: Seed) -> Fact:
-    if fact.family != CONVERSIONS or fact.strength <= 0:
+    """A cut that was chosen for its lack of conversions is bound to lack some, and to be odd where it was cut."""
+    if seed.tries is None or fact.strength <= 0:
         return fact
-    return replace(fact, strength=max(0.0, fact.strength - np.log(seed.tries)))
+    if fact.family == CONVERSIONS:
+        return replace(fact, strength=max(0.0, fact.strength - np.log(seed.tries)))
+    return replace(fact, strength=0.0) if fact.family == CUT_BY_CONVERSIONS.get(seed.column) else fact
 
 
-def _is_aimed(sample: Sample, membership: Floats) -> bool:
-    _, campaigns = np.unique(sample.rows["campaign"], return_inverse=True)
-    inside, outside = (np.bincount(campaigns, sample.clicks * each) for each in (membership, 1 - membership))
-    top = np.argsort(inside)[-_AIMED_CAMPAIGNS:]
-    return bool(
-        inside[top].sum() >= _AIMED * inside.sum()
-        and outside[top].sum() < _MOSTLY * outside.sum()
-        and outside.sum() >= LEAST_CLICKS
+def _focus(sample: Sample, membership: Floats) -> tuple[float, float]:
+    inside, outside = (
+        np.bincount(sample.campaigns, sample.clicks * each) for each in (membership, 1 - membership)
+    )
+    top = np.argsort(inside)[-2:]
+    # With few other clicks, the cohort's campaigns may be all that the publisher shows.
+    return inside[top].sum() / (inside.sum() + TINY), (outside[top].sum() + LEAST_CLICKS) / (
+        outside.sum() + LEAST_CLICKS
     )
 
 
-def _extent(sample: Sample, membership: Floats, cohort: Tally, rest: Tally, judge: Judge) -> Profile:
-    """Once conversions have been weighed, they may also say how many of the other clicks are people's."""
-    most = np.inf
-    if judge.quality.shortfall(rest.won, rest.due) >= _DEAD:
-        most = rest.devices * (rest.won + 1) / (rest.due * _POOR_QUALITY)
-    return fit_profile(sample, membership, _FIRST_ROUNDS, with_outcome=True, most_people=most)
+def _most_people(rest: Tally, judge: Judge) -> float:
+    """Where the other clicks do not convert either, their few conversions say how many people they hold."""
+    if judge.quality.shortfall(rest.won, rest.due) < _DEAD:
+        return np.inf
+    return rest.devices * (rest.won + 1) / (rest.due * _POOR_QUALITY)
 
 
 def pooled_over_rings(cases: list[Case], partners: dict[int, list[int]], judge: Judge) -> list[Case]:
@@ -145,18 +140,30 @@ def pooled_over_rings(cases: list[Case], partners: dict[int, list[int]], judge: 
 
 def members(backend: Backend, table: Lazy, cases: list[Case]) -> Lazy:
     """`row` and `case`, for every click that one of the cases charges."""
-    biases, weights = zip(*(case.profile.weights() for case in cases), strict=True)
-    heads = pl.DataFrame({"publisher": [case.publisher for case in cases], "odds": biases}).with_row_index(
-        "case"
+    terms = defaultdict(list)
+    for number, case in enumerate(cases):
+        for column, values, weights in case.profile.terms:
+            terms[column].append((np.full(len(values), number), values, weights))
+    heads = pl.DataFrame(
+        [(at, case.publisher, case.profile.bias) for at, case in enumerate(cases)],
+        ["case", "publisher", "odds"],
+        orient="row",
     )
-    terms = pl.concat(
-        each.with_columns(case=pl.lit(number, pl.UInt32)) for number, each in enumerate(weights)
+    table = table.select("row", "publisher", nw.col(*terms).cast(nw.Int64)).join(
+        backend.send(heads), on="publisher"
     )
-    table = table.join(backend.send(heads), on="publisher")
-    for (column,), own in terms.group_by("column", maintain_order=True):
-        lookup = backend.send(own.select("case", pl.col("value").alias(column), term="weight"))
-        table = looked_up(
-            table.with_columns(nw.col(column).cast(nw.Int64)), lookup, ["case", column], term=0.0
+    for column, parts in terms.items():
+        weights = pl.DataFrame(
+            dict(
+                zip(
+                    ("case", column, f"{column}_weight"),
+                    map(np.concatenate, zip(*parts, strict=True)),
+                    strict=True,
+                )
+            )
         )
-        table = table.with_columns(odds=nw.col("odds") + nw.col("term")).drop("term")
-    return table.filter(nw.col("odds") >= logit(SURE)).select("row", "case")
+        table = table.join(
+            backend.send(weights.group_by("case", column).sum()), on=["case", column], how="left"
+        )
+    odds = nw.sum_horizontal("odds", *(f"{column}_weight" for column in terms))
+    return table.filter(odds >= math.log(SURE / (1 - SURE))).select("row", "case")

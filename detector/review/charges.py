@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import narwhals as nw
 import polars as pl
 
-from detector.review.blame import is_nobodys, passing_botnets, profiting
+from detector.review.blame import FOCUSED, is_aimed, is_nobodys, passing_botnets, profiting
 from detector.review.cases import Case, cases_of, members, pooled_over_rings
 from detector.review.evidence import Fact, Judge, convicted, strongest
 from detector.review.features import Features
@@ -17,7 +17,6 @@ from detector.review.tables import Backend, Lazy
 from detector.review.tally import tally_by
 from detector.review.traits import Rarity
 
-DEBUG: dict = {}
 _CHARGES = pl.Schema({"row": pl.Int64, "conviction": pl.Int64})
 _DRAINS = ("slot", "one_click_devices", "busy_devices", "outdated_browsers", "changing_networks")
 """What a campaign's cohorts are cut by. Its mix of all else is only that of the publishers that show it."""
@@ -89,7 +88,6 @@ class Charges:
 
     def _charge_sources(self, sources: list[Source], clicks: Lazy) -> Lazy:
         """Charge what passes through. The rest is returned: it belongs to the picture of its publisher."""
-        DEBUG.setdefault("sources", []).extend(sources)
         spread = self._backend.fetch(clicks.group_by("source", "publisher").agg(nw.len().alias("clicks")))
         spread = spread.join(self._sizes, on="publisher").sort("source", "publisher")
         numbers: dict[tuple[int, int], int] = {}
@@ -113,7 +111,6 @@ class Charges:
     def _charge_publishers(self, by_sources: list[Lazy]) -> None:
         table = self.left()
         cases = self._cases(table, None)
-        DEBUG.update(cases=cases, least=0)
         cases = convicted(pooled_over_rings(cases, self._features.partners, self._judge))
         self._add(*by_sources)
         if not cases:
@@ -122,7 +119,9 @@ class Charges:
         passing = passing_botnets(self._backend, self._features.table, charged, cases)
         self._add(charged.with_columns(conviction=nw.col("case") + len(self.convictions)))
         for number, case in enumerate(cases):
-            spared = case.publisher == MISSING or case.aimed or is_nobodys(case.cohort) or number in passing
+            spared = (
+                case.publisher == MISSING or is_aimed(case) or is_nobodys(case.cohort) or number in passing
+            )
             self.convictions.append(Conviction("publisher", case.publisher, not spared, case.facts))
 
     def _charge_botnets(self) -> None:
@@ -160,7 +159,8 @@ class Charges:
             .filter(nw.col("campaign") != MISSING)
             .rename({"publisher": "campaign", "campaign": "publisher"})
         )
-        cases = self._cases(table, _DRAINS)
+        # What falls on a publisher or two is their audience, and has been judged as that.
+        cases = [case for case in self._cases(table, _DRAINS) if case.focus[0] < FOCUSED]
         cases = [
             replace(
                 case,
@@ -170,7 +170,6 @@ class Charges:
             )
             for case in cases
         ]
-        DEBUG["drains"] = cases
         if cases := convicted(cases):
             self._add(
                 members(self._backend, table, cases).with_columns(

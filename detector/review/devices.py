@@ -18,6 +18,8 @@ _BUSY_QUANTILE = 0.99
 _LEAST_BUSY = 6
 SLEEPLESS_HOURS = 21
 THROWAWAY_CLICKS = 5
+DOMINANT_CLICKS = 50
+_DOMINANT_SHARE, _DEVOTED = 0.02, 0.7
 _VISIT = HOUR // 2
 _RHYTHM_CLICKS = 12
 _EVEN_GAP = 0.2
@@ -25,7 +27,6 @@ _VOLLEY_CLICKS = 3
 _VOLLEY_GAP = 2 * SECOND
 _HOPPING_NETWORKS = 6
 _MOSTLY = 0.6
-_DEVOTED = 0.8
 _CHURN_CLICKS = 20
 _CHURN_RETURNS = 8
 _FLAGS = 50
@@ -96,7 +97,7 @@ def with_device_traits(backend: Backend, clicks: Lazy, table: Lazy) -> tuple[Laz
     )
     everyone = backend.fetch(clicks.select(nw.col("actor").n_unique())).item()
     returning = backend.fetch(actors.filter(nw.col("repeat_devices")).select(nw.len())).item() / everyone
-    table = looked_up(table, _churn(clicks, actors, returning), ["address"], churning_addresses=False)
+    table = looked_up(table, _churn(clicks, actors, returning), ["address", "day"], churning_addresses=False)
     days, limits = _days(backend, theirs, everyone)
     table = looked_up(table, actors, ["actor"], actor_clicks=1, repeat_devices=False)
     table = looked_up(table, days, ["actor"], day_clicks=1, hour_clicks=1, hours=1)
@@ -109,27 +110,31 @@ def with_device_traits(backend: Backend, clicks: Lazy, table: Lazy) -> tuple[Laz
         flagged_devices=False,
         changing_networks=False,
     )
-    day = nw.col("day_clicks")
+    sizes = clicks.group_by("publisher").agg(nw.len().alias("publisher_clicks"))
+    table = looked_up(table, sizes, ["publisher"], publisher_clicks=0)
+    day, here = nw.col("day_clicks"), 1 / nw.col("weight")
+    least_here = nw.max_horizontal(
+        _DOMINANT_SHARE * nw.col("publisher_clicks"), _DEVOTED * nw.col("actor_clicks")
+    )
     return table.with_columns(
         one_click_devices=nw.col("actor_clicks") == 1,
         one_visit_devices=~nw.col("repeat_devices"),
         throwaway_devices=~nw.col("repeat_devices") & (nw.col("actor_clicks") >= THROWAWAY_CLICKS),
+        dominant_devices=(here >= DOMINANT_CLICKS) & (here >= least_here),
         busy_devices=day >= limits.busy,
         very_busy_devices=day >= limits.very_busy,
-        devoted_devices=(day >= limits.very_busy)
-        & (nw.col("weight") * nw.col("actor_clicks") <= 1 / _DEVOTED),
         inhuman_rate=(day >= limits.inhuman_day) | (nw.col("hour_clicks") >= limits.inhuman_hour),
         sleepless_devices=nw.col("hours") >= SLEEPLESS_HOURS,
-    ).drop("day_clicks", "hour_clicks", "hours"), limits
+    ).drop("publisher_clicks", "day_clicks", "hour_clicks", "hours"), limits
 
 
 def _churn(clicks: Lazy, actors: Lazy, returning: float) -> Lazy:
     """A gateway has many devices too, but the usual share of them come back."""
     named = clicks.filter(~nw.col("no_device_id"), nw.col("address") != MISSING)
-    large = named.group_by("address").agg(nw.len()).filter(nw.col("len") >= _CHURN_CLICKS)
-    visitors = named.join(large, on="address", how="semi").select("address", "actor").unique()
+    large = named.group_by("address", "day").agg(nw.len()).filter(nw.col("len") >= _CHURN_CLICKS)
+    visitors = named.join(large, on=["address", "day"], how="semi").select("address", "day", "actor").unique()
     visitors = looked_up(visitors, actors, ["actor"], repeat_devices=False)
-    addresses = visitors.group_by("address").agg(nw.len(), counted(nw.col("repeat_devices")))
+    addresses = visitors.group_by("address", "day").agg(nw.len(), counted(nw.col("repeat_devices")))
     due = nw.col("len") * returning
     return addresses.with_columns(
         churning_addresses=(due >= _CHURN_RETURNS) & (nw.col("repeat_devices") <= due / _CHURN_RETURNS)

@@ -7,7 +7,7 @@ import numpy as np
 
 from detector.review.conversions import LAG_RANKS
 from detector.review.features import Features
-from detector.review.quality import Quality
+from detector.review.quality import Quality, converts
 from detector.review.statistics import (
     TINY,
     best_range,
@@ -35,7 +35,6 @@ _ENOUGH_DEVICES = 20
 _WIDEST_RANGE = 0.35
 _SURGE_QUANTILES = (0.02, 0.98)
 _QUIET_SHARE = 0.15
-ALL = []
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +62,7 @@ class Judge:
 
     def oddities(self, cohort: Tally, rest: Tally | None) -> list[Fact]:
         """`rest` is the other traffic of the cohort's publisher."""
-        found = self._marks(cohort)
+        found = self._marks(cohort, rest)
         if rest is not None:
             found += self._surge(cohort, rest)
             if rest.devices >= _LEAST_REST:
@@ -92,9 +91,13 @@ class Judge:
     def facts(self, cohort: Tally, rest: Tally | None = None) -> list[Fact]:
         return strongest([*self.oddities(cohort, rest), *self.outcomes(cohort, rest)])
 
-    def _marks(self, cohort: Tally) -> list[Fact]:
+    def _marks(self, cohort: Tally, rest: Tally | None) -> list[Fact]:
         clicks, expected = max(cohort.clicks, TINY), cohort.strata @ self.peers.traits
-        excess = excess_share(cohort.observed / clicks, expected / clicks)
+        usual = expected / clicks
+        if rest is not None and converts(rest.won, rest.due):
+            # What the publisher's people have too is no mark of the cohort.
+            usual = np.maximum(usual, rest.observed / rest.clicks)
+        excess = excess_share(cohort.observed / clicks, usual)
         surprise = share_surprise(cohort.observed / clicks, expected / clicks, cohort.devices)
         facts = []
         for at, trait in enumerate(TRAITS):
@@ -140,7 +143,6 @@ class Judge:
 
 def strongest(facts: list[Fact]) -> list[Fact]:
     """Of each family, the strongest first."""
-    ALL[:] = facts
     best = {fact.family: fact for fact in sorted(facts, key=lambda fact: fact.strength)}
     return sorted(
         (fact for fact in best.values() if abs(fact.strength) >= _FACT), key=lambda fact: -fact.strength

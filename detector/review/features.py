@@ -6,7 +6,7 @@ import narwhals as nw
 
 from detector.review.agents import describe_agents
 from detector.review.aims import with_aims
-from detector.review.conversions import with_conversions
+from detector.review.conversions import LAG_RANKS, with_conversions
 from detector.review.crowding import with_crowding
 from detector.review.devices import Limits, with_actors, with_device_traits
 from detector.review.peers import Peers, describe_peers
@@ -15,6 +15,8 @@ from detector.review.rings import with_rings
 from detector.review.tables import Backend, Lazy, case, looked_up
 from detector.review.timing import slot_width, with_time_traits
 
+LAG_CLASSES = 10
+"""`outcome` is -1 for no conversion, 0 for an instant one, and else its class of delay, from 1."""
 DELAY_BINS = 40
 BINS_PER_DOUBLING = 3
 SHORTEST_DELAY = 0.25
@@ -101,7 +103,11 @@ def extract_features(backend: Backend, judged: Lazy, won: Lazy, fields: list[str
         + _flag("listed_networks", 4)
         + _flag("churning_addresses", 8),
         agent_class=_flag("outdated_browsers", 1) + _flag("few_user_agents", 2) + _flag("scripts", 4),
-        outcome=case(nw.col("instant"), 0, case(nw.col("lag_rank") < 0, -1, 1 + nw.col("lag_rank") // 2)),
+        outcome=case(
+            nw.col("instant"),
+            0,
+            case(nw.col("lag_rank") < 0, -1, 1 + nw.col("lag_rank") // (LAG_RANKS // LAG_CLASSES)),
+        ),
     )
     table = backend.keep(table.drop("elsewhere", "converted_at", *(f"crowded_{name}" for name in _NETWORKS)))
     return Features(table, describe_peers(backend, table), limits, partners, spread, width, fields)

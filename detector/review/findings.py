@@ -28,6 +28,8 @@ _DIMENSIONS = {
 _TEXTS = [f"{name}_text" for name in ("publisher", "device", "address", "campaign", "asn", "network_list")]
 _SHARED_BY, _SHARED_LIFT = 0.2, 2
 _TELLING_DUE = 5
+_LEAST_FACTS = 2
+_BEYOND_THE_FINDING = ("ring_conversions", "convicted_devices")
 _STRAY_SHARE = 0.001
 _KINDS = {
     "publisher": "publisher",
@@ -146,13 +148,11 @@ class FindingWriter:
     def _evidence(
         self, convicting: list[Fact], recounted: list[Fact], shared: list[Shared]
     ) -> list[Evidence]:
-        """The facts that convicted, counted again on the very clicks that are charged, which can be listed."""
-        final = {fact.family: fact for fact in recounted if fact.strength > 0}
-        facts = [
-            fact if fact.code == "ring_conversions" else final.get(fact.family, fact)
-            for fact in convicting
-            if fact.strength > 0
-        ]
+        """Counted again on the very clicks that are charged, which can be listed, wherever that shows it."""
+        facts = {fact.family: fact for fact in recounted if fact.strength > 0}
+        for fact in (each for each in convicting if each.strength > 0):
+            if fact.code in _BEYOND_THE_FINDING or (fact.family not in facts and len(facts) < _LEAST_FACTS):
+                facts[fact.family] = fact
 
         def plainness(fact: Fact) -> float:
             """Conversions that never came need no explaining, however cautiously they are weighed."""
@@ -161,7 +161,7 @@ class FindingWriter:
             )
 
         evidence = []
-        for fact in sorted(facts, key=plainness, reverse=True):
+        for fact in sorted(facts.values(), key=plainness, reverse=True):
             names = ", ".join(each.value for each in shared if each.field == _NETWORK_CODES.get(fact.code))
             text = sentence(fact, self._features) + (f" (mostly {names})" if names else "")
             evidence.append(

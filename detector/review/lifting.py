@@ -3,12 +3,12 @@
 import narwhals as nw
 
 from detector.engine.verdicts import Category
+from detector.review.quality import LEAST_CONVERSIONS, LEAST_RATE, converts
 from detector.review.tables import Lazy, counted
 
-_LEAST_CONVERSIONS = 2
-_LEAST_RATE = 0.15
 _BUSY_CLICKS = 10
-_MANY_DEVICES = 20
+_SEVERAL_DEVICES = 3
+_ROUTINE = 0.05
 
 
 def lifted(left: Lazy) -> Lazy:
@@ -31,16 +31,18 @@ def lifted(left: Lazy) -> Lazy:
 
 
 def _wrong_clocks(left: Lazy, timed: Lazy) -> Lazy:
-    """Where such clicks are many but too few to have converted, their publisher's other clicks vouch for them."""
-    sums = timed.group_by("publisher").agg(nw.col("due", "weight").sum())
+    """Publishers whose such clicks convert; or are routine but too few to tell, while others' do convert."""
+    sums = timed.group_by("everyone", "publisher").agg(nw.len(), nw.col("due", "weight").sum())
+    sums = sums.join(left.group_by("publisher").agg(nw.len().alias("all")), on="publisher")
     untested = sums.filter(
-        nw.col("due") < _LEAST_CONVERSIONS / _LEAST_RATE, nw.col("weight") >= _MANY_DEVICES
+        nw.col("due") < LEAST_CONVERSIONS / LEAST_RATE,
+        nw.col("weight") >= _SEVERAL_DEVICES,
+        nw.col("len") >= _ROUTINE * nw.col("all"),
     )
-    vouched = _converting(left, "publisher").join(untested, on="publisher", how="semi")
+    vouched = untested.join(_converting(timed, "everyone"), on="everyone").select("publisher")
     return nw.concat([_converting(timed, "publisher"), vouched])
 
 
 def _converting(clicks: Lazy, scope: str) -> Lazy:
     sums = clicks.group_by(scope).agg(counted(nw.col("converted")), nw.col("due").sum())
-    won = nw.col("converted")
-    return sums.filter(won >= _LEAST_CONVERSIONS, won >= _LEAST_RATE * nw.col("due")).select(scope)
+    return sums.filter(converts(nw.col("converted"), nw.col("due"))).select(scope)

@@ -4,78 +4,101 @@ Each is given a spread over every dimension, by expectation-maximisation from th
 cohort by the odds that the two spreads give it.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
-from scipy.special import expit, gammaln
 
-from detector.review.sample import OTHER, Dimension, Sample
-from detector.review.statistics import TINY, Floats
+from detector.compiled import kernel
+from detector.review.sample import OTHER, Sample
+from detector.review.statistics import TINY, Floats, Ints
 
 _SETTLED = 0.005
 """A fit stops once a round moves no more than this share of the cohort."""
-_SHAPES = np.array([0.1, 0.3, 1, 3, 10, 30, 300])[:, None]
+_SHAPES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 300.0)
+"""Of the gamma prior on a dimension's lifts: from "anything goes" to "all as usual"."""
 _MOST_HONEST_LIFT = 2.5
-"""In a dimension where honest publishers are like their peers, no value is more common than this among people."""
+"""Where honest publishers are like their peers, no value is more common than this among people."""
 
 
 @dataclass(frozen=True, slots=True)
 class Profile:
-    """The log odds that a click is in the cohort: `bias`, plus a weight for its value in each dimension."""
+    """The log odds that a click is in the cohort: `bias`, plus a weight for its value in each column."""
 
     bias: float
-    terms: list[tuple[str, pl.Series, Floats]]
-    """A column, some of its values, and their weights."""
-    membership: Floats
-    """For each row of the sample."""
-
-    def weights(self) -> tuple[float, pl.DataFrame]:
-        """The bias, and `column`, `value` and `weight`, such that a value that is not listed weighs nothing."""
-        bias, parts = self.bias, []
-        for column, values, weights in self.terms:
-            rare = float(weights[0]) if values[0] == OTHER else 0.0
-            bias += rare
-            parts.append(
-                pl.DataFrame({"column": column, "value": values.cast(pl.Int64), "weight": weights - rare})
-            )
-        return bias, pl.concat(parts).group_by("column", "value", maintain_order=True).sum()
+    terms: list[tuple[str, Ints, Floats]]
+    """A column, some of its values, and their weights. A value that is not listed weighs nothing."""
 
 
-def _lifts(dimension: Dimension, devices: Floats, most: float) -> tuple[Floats, Floats]:
-    """How much more common each value is than usual, and what that sums to under each parent.
+@kernel
+def _lifts(observed: Floats, parents: Floats, usual: Floats, most: float) -> tuple[Floats, Floats]:
+    """The logs of how much more common each value is than usual, and of what that sums to under each parent.
 
     Counts are shrunk to the usual as far as they bear, so a dimension that shows nothing weighs nothing.
     """
-    shares = dimension.usual.shares
-    observed = np.bincount(dimension.codes, devices, shares.shape[1])
-    expected = np.bincount(dimension.parent_codes, devices, len(shares)) @ shares
-    fit = gammaln(observed + _SHAPES) - gammaln(_SHAPES) + _SHAPES * np.log(_SHAPES)
-    fit -= (observed + _SHAPES) * np.log(expected + _SHAPES)
-    shape = _SHAPES[np.argmax(fit.sum(axis=1)), 0]
-    lifts = np.minimum((observed + shape) / (expected + shape), most)
-    return np.log(lifts), np.log(shares @ lifts)
+    expected, sums = np.zeros(len(observed)), np.zeros(len(parents))
+    for parent in range(len(parents)):
+        for value in range(len(observed)):
+            expected[value] += parents[parent] * usual[parent, value]
+    best, best_fit = 0.0, -math.inf
+    for shape in _SHAPES:
+        fit = len(observed) * (shape * math.log(shape) - math.lgamma(shape))
+        for value in range(len(observed)):
+            count = observed[value] + shape
+            fit += math.lgamma(count) - count * math.log(expected[value] + shape)
+        if fit > best_fit:
+            best, best_fit = shape, fit
+    lifts = np.minimum((observed + best) / (expected + best), most)
+    for parent in range(len(parents)):
+        for value in range(len(observed)):
+            sums[parent] += usual[parent, value] * lifts[value]
+    return np.log(lifts), np.log(sums)
+
+
+@kernel
+def _weigh(
+    codes: Ints, parent_codes: Ints, usual: Floats, inside: Floats, outside: Floats, most: float, odds: Floats
+) -> tuple[Floats, Floats]:
+    """One dimension's weights for its values and for their parents, which are also added to `odds`."""
+    values, parents = np.zeros((2, usual.shape[1])), np.zeros((2, usual.shape[0]))
+    for row in range(len(codes)):
+        values[0, codes[row]] += inside[row]
+        values[1, codes[row]] += outside[row]
+        parents[0, parent_codes[row]] += inside[row]
+        parents[1, parent_codes[row]] += outside[row]
+    cohort, cohort_sums = _lifts(values[0], parents[0], usual, math.inf)
+    people, people_sums = _lifts(values[1], parents[1], usual, most)
+    own, theirs = cohort - people, people_sums - cohort_sums
+    for row in range(len(codes)):
+        odds[row] += own[codes[row]] + theirs[parent_codes[row]]
+    return own, theirs
 
 
 def fit_profile(
-    sample: Sample, start: Floats, rounds: int, *, with_outcome: bool, most_people: float = np.inf
-) -> Profile:
-    """`start` is each row's chance of belonging. `most_people` bounds the devices outside the cohort."""
+    sample: Sample, start: Floats, rounds: int, *, with_outcome: bool, most_people: float = math.inf
+) -> tuple[Profile, Floats]:
+    """The profile, and each row's chance of belonging, from `start`. `most_people` bounds the other devices."""
     dimensions = [each for each in sample.dimensions if with_outcome or each.column != "outcome"]
     membership = start
     for _ in range(rounds):
         inside = sample.devices * membership
         outside = sample.devices - inside
         outside *= min(1.0, most_people / (outside.sum() + TINY))
-        bias = float(np.log((inside.sum() + TINY) / (outside.sum() + TINY)))
+        bias = math.log((inside.sum() + TINY) / (outside.sum() + TINY))
         odds, terms = np.full(len(start), bias), []
         for each in dimensions:
-            theirs = _lifts(each, inside, np.inf)
-            peoples = _lifts(each, outside, _MOST_HONEST_LIFT if each.like_peers else np.inf)
-            own, parents = theirs[0] - peoples[0], peoples[1] - theirs[1]
-            odds += own[each.codes] + parents[each.parent_codes]
-            terms += [(each.column, each.usual.values, own), (each.parent, each.usual.parents, parents)]
-        before, membership = membership, expit(odds)
+            most = _MOST_HONEST_LIFT if each.like_peers else math.inf
+            own, theirs = _weigh(
+                each.codes, each.parent_codes, each.usual.shares, inside, outside, most, odds
+            )
+            terms += [(each.column, each.usual.values, own), (each.parent, each.usual.parents, theirs)]
+        before, membership = membership, 0.5 + 0.5 * np.tanh(odds / 2)
         if sample.devices @ np.abs(membership - before) < _SETTLED * inside.sum():
             break
-    return Profile(bias, terms, membership)
+    # The rare values, which are not listed, weigh what they did together.
+    rare = [weights[0] if values[0] == OTHER else 0.0 for _, values, weights in terms]
+    terms = [
+        (column, values, weights - shift)
+        for (column, values, weights), shift in zip(terms, rare, strict=True)
+    ]
+    return Profile(bias + sum(rare), terms), membership

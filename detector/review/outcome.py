@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from detector.engine.verdicts import Flags, Reason, Verdict, Verdicts
 from detector.review.conversions import Joined
 from detector.review.findings import Finding
+from detector.rules.rulebook import UNBILLABLE
 
 LIFTED = -1
 PUBLISHERS = pl.Schema(
@@ -23,6 +24,7 @@ PUBLISHERS = pl.Schema(
     }
 )
 _MOST_REASONS = 3
+_UNBILLABLE = {rule.code for rule in UNBILLABLE}
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,9 +51,17 @@ class Outcome:
         count = len(live.verdict)
         first, stop = np.searchsorted(self.positions, (position, position + count))
         rows, decisions = self.positions[first:stop] - position, self.decisions[first:stop]
-        verdict, finding, flag = live.verdict.copy(), np.full(count, LIFTED), np.full(count, -1)
+        verdict, unbillable = live.verdict.copy(), live.unbillable.copy()
+        finding, flag = np.full(count, LIFTED), np.full(count, -1)
         verdict[rows] = np.where(decisions == LIFTED, Verdict.VALID, Verdict.SUSPICIOUS)
         finding[rows], flag[live.flags.rows] = decisions, np.arange(len(live.flags.rows))
+
+        # What was no fraud after all may still be a double click.
+        own = live.flags.reasons.copy()
+        for row in rows[decisions == LIFTED].tolist():
+            own[flag[row]] = [reason for reason in own[flag[row]] if reason.code in _UNBILLABLE]
+            if own[flag[row]]:
+                verdict[row], unbillable[row] = Verdict.INVALID, True
 
         numbers = np.unique(decisions[decisions != LIFTED])
         reasons = {number: _reasons(self.findings[number]) for number in numbers.tolist()}
@@ -60,17 +70,14 @@ class Outcome:
         models, culprits = [*live.flags.models, None], [*live.flags.culprits, None]
         flags = Flags(
             flagged,
-            [
-                reasons.get(number) or live.flags.reasons[was]
-                for was, number in zip(were, charged, strict=True)
-            ],
+            [reasons.get(number) or own[was] for was, number in zip(were, charged, strict=True)],
             [models[was] for was in were],
             [culprits[was] for was in were],
         )
         ids = pl.Series(
             "finding", [None, *(self.findings[number].finding_id for number in numbers)], pl.String
         )
-        return replace(live, verdict=verdict, flags=flags), ids[
+        return replace(live, verdict=verdict, unbillable=unbillable, flags=flags), ids[
             np.searchsorted(numbers, finding, side="right")
         ]
 

@@ -6,62 +6,75 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 
-from detector.review.statistics import Floats, Ints
+from detector.review.statistics import TINY, Floats, Ints
 from detector.review.tables import Backend, Lazy, counted
 from detector.review.traits import CODES
 
-_PRIOR_CLICKS = 200
-_MOST_SAY = 0.1
-"""No publisher is more than this share of what is usual, so that it cannot vouch for itself."""
+LIKE_PEERS = {
+    "device_class": "no_device_id",
+    "habit_class": "everyone",
+    "network_class": "everyone",
+    "agent_class": "platform",
+    "bursts": "everyone",
+    "slot": "country",
+    "outcome": "everyone",
+}
+"""Dimensions over which any honest publisher is spread much as all traffic is, and what each depends on."""
+_PRIOR_DEVICES = 200
+"""A stratum with far fewer leans on all traffic."""
 
 
 @dataclass(frozen=True, slots=True)
 class Conditional:
     """The share of devices with each value of a dimension, given each value of another."""
 
-    parents: pl.Series
-    values: pl.Series
+    parents: Ints
+    values: Ints
     shares: Floats
 
 
 @dataclass(frozen=True, slots=True)
 class Peers:
-    strata: pl.Series
+    strata: Ints
     platforms: Ints
     """Each stratum's."""
     traits: Floats
     """By stratum, the share of clicks with each trait."""
-    slots: pl.Series
     rhythms: Floats
-    """By stratum, the share of clicks in each slot."""
+    """By stratum, the share of clicks in each of `slots`."""
+    spreads: dict[str, Conditional]
+    """One for each of `LIKE_PEERS`."""
+
+    @property
+    def slots(self) -> Ints:
+        return self.spreads["slot"].values
 
 
-def conditional(counts: pl.DataFrame, column: str, parent: str) -> Conditional:
-    """From rows of the two columns and a `weight`. A parent with few devices leans on all."""
-    parents, values = counts[parent].unique().sort(), counts[column].unique().sort()
-    grid = np.zeros((len(parents), len(values)))
-    at = parents.search_sorted(counts[parent]).to_numpy(), values.search_sorted(counts[column]).to_numpy()
-    np.add.at(grid, at, counts["weight"].to_numpy())
-    grid += _PRIOR_CLICKS * grid.sum(axis=0) / grid.sum()
+def conditional(values: Ints, parents: Ints, devices: Floats) -> Conditional:
+    (values, columns), (parents, rows) = (np.unique(each, return_inverse=True) for each in (values, parents))
+    grid = np.bincount(rows * len(values) + columns, devices, len(parents) * len(values)).reshape(
+        len(parents), -1
+    )
+    grid += _PRIOR_DEVICES * grid.sum(axis=0) / (grid.sum() + TINY) + TINY
     return Conditional(parents, values, grid / grid.sum(axis=1, keepdims=True))
 
 
-def conditional_of_all(backend: Backend, table: Lazy, column: str, parent: str) -> Conditional:
-    counts = backend.fetch(table.group_by(parent, column).agg(nw.col("weight").sum()))
-    return conditional(counts, column, parent)
-
-
 def describe_peers(backend: Backend, table: Lazy) -> Peers:
-    cells = table.group_by("publisher", "stratum").agg(
-        nw.len(), counted(nw.col(CODES)), nw.col("country", "platform").min()
-    )
+    kinds = nw.col("country", "platform").min()
+    cells = table.group_by("publisher", "stratum").agg(nw.len(), counted(nw.col(CODES)), kinds)
     # By the square root of its size, so that a few large and odd publishers are not what is usual.
-    say = 1 / nw.col("len").cast(nw.Float64).sqrt()
-    cells = cells.with_columns(nw.col("len", *CODES) * say)
-    sums = cells.group_by("stratum").agg(nw.col("len", *CODES).sum(), nw.col("country", "platform").min())
-    strata = backend.fetch(sums).sort("stratum")
-    trait, clicks, prior = pl.col(CODES), pl.col("len"), _PRIOR_CLICKS**0.5
+    cells = cells.with_columns(nw.col("len", *CODES) / nw.col("len").cast(nw.Float64).sqrt())
+    strata = backend.fetch(cells.group_by("stratum").agg(nw.col("len", *CODES).sum(), kinds)).sort("stratum")
+    trait, clicks, prior = pl.col(CODES), pl.col("len"), _PRIOR_DEVICES**0.5
     shares = strata.select((trait + prior * trait.sum() / clicks.sum()) / (clicks + prior))
-    days = conditional_of_all(backend, table, "slot", "country")
-    rhythms = days.shares[days.parents.search_sorted(strata["country"]).to_numpy()]
-    return Peers(strata["stratum"], strata["platform"].to_numpy(), shares.to_numpy(), days.values, rhythms)
+    spreads = {}
+    for column, parent in LIKE_PEERS.items():
+        counts = backend.fetch(table.group_by(column, parent).agg(nw.col("weight").sum())).sort(
+            column, parent
+        )
+        values, parents = (counts[name].to_numpy().astype(np.int64) for name in (column, parent))
+        spreads[column] = conditional(values, parents, counts["weight"].to_numpy())
+    rhythms = spreads["slot"].shares[np.searchsorted(spreads["slot"].parents, strata["country"].to_numpy())]
+    return Peers(
+        strata["stratum"].to_numpy(), strata["platform"].to_numpy(), shares.to_numpy(), rhythms, spreads
+    )

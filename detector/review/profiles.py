@@ -14,7 +14,7 @@ from detector.review.traits import TRAITS
 _ORDINARY = 1.0
 """Deviations up to this are what any publisher shows."""
 _TREES = 300
-_WATCH_SHARE = 0.1
+_WATCH_SHARE = 0.05
 _WATCH_DEVIATIONS = 4
 
 

@@ -1,10 +1,13 @@
 """How strongly a cohort's conversions say that it is not made of people."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import xlogy
 
 from detector.review.statistics import TINY, Floats
 
+LEAST_CONVERSIONS, LEAST_RATE = 2, 0.15
 _LOG_QUALITY = np.linspace(-7, 4, 56)
 _LOG_EFFECT = np.linspace(-4, 2.4, 33)
 _COHORT_SPREAD = 0.4
@@ -20,6 +23,11 @@ _ALL_FRAUD = 0.3
 """The chance that the rest of a fraudulent cohort's publisher is fraud as well."""
 _BROKEN_TRACKING = 0.002
 """The chance that an honest publisher loses its click ids, and so all its conversions."""
+
+
+def converts(won: Any, due: Any) -> Any:
+    """Whether there are people among some clicks. It takes numbers or expressions."""
+    return (won >= LEAST_CONVERSIONS) & (won >= LEAST_RATE * due)
 
 
 def _prior(grid: Floats, spread: float) -> Floats:

@@ -9,28 +9,20 @@ import polars as pl
 
 from detector.review.conversions import LAG_RANKS
 from detector.review.features import DELAY_BINS, Features
-from detector.review.peers import Conditional, conditional, conditional_of_all
+from detector.review.peers import LIKE_PEERS, Conditional, conditional
 from detector.review.statistics import Floats, Ints, Mask
 from detector.review.tables import Backend, Lazy, case
 from detector.review.tally import Tally
 from detector.review.traits import CODES
 
-_ROWS_PER_CLASS = 6000
-_ROWS_AT_ONCE = 1_000_000
+_ROWS_PER_CLASS = 5000
+_ROWS_AT_ONCE = 500_000
 _MOST_VALUES = 200
+_RARE_ROWS = 2
 OTHER = -2
 """Stands for the values of a dimension that are too rare to have a share of their own."""
 
-# Each dimension, and the one that it depends on.
-_LIKE_PEERS = {
-    "device_class": "no_device_id",
-    "habit_class": "everyone",
-    "network_class": "everyone",
-    "agent_class": "platform",
-    "bursts": "everyone",
-    "slot": "country",
-    "outcome": "everyone",
-}
+# Dimensions in which each publisher has a mix of its own, and the one that each depends on.
 _ITS_OWN = {
     "country": "everyone",
     "platform": "everyone",
@@ -39,6 +31,7 @@ _ITS_OWN = {
     "campaign": "country",
     "placement": "everyone",
 }
+_MEASURES = ("publisher", "row", "stratum", "stands_for", "weight", "due", "lag_rank", "instant", "everyone")
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,59 +39,63 @@ class Dimension:
     column: str
     parent: str
     like_peers: bool
-    """Whether the honest clicks of any publisher are spread over it much as all clicks are."""
     usual: Conditional
     codes: Ints
     parent_codes: Ints
 
 
 class Sample:
-    def __init__(self, rows: pl.DataFrame, features: Features, peers: dict[str, Conditional]) -> None:
-        self.rows, self._peers = rows, features.peers
+    def __init__(self, rows: pl.DataFrame, features: Features) -> None:
+        self.rows, peers = rows, features.peers
         self.clicks: Floats = rows["stands_for"].to_numpy()
         self.devices: Floats = self.clicks * rows["weight"].to_numpy()
-        self.converted = rows["lag_rank"].to_numpy() >= 0
         self.due: Floats = self.clicks * rows["due"].to_numpy()
-        self._traits = rows.select("instant", *CODES).to_numpy().astype(np.float32)
-        self._strata = features.peers.strata.search_sorted(rows["stratum"]).to_numpy()
-        self._bins = [rows[name].to_numpy() + 1 for name in ("lag_rank", "delay_bin")]
-        self._slots = features.peers.slots.search_sorted(rows["slot"]).to_numpy()
-        own = _ITS_OWN | dict.fromkeys(features.fields, "everyone")
-        lumped = rows.with_columns(
-            *(_lumped(rows[name]) for name in own if name not in _LIKE_PEERS.values()), weight=self.devices
-        )
+        self.converted: Mask = rows["lag_rank"].to_numpy() >= 0
+        self.campaigns = np.unique(rows["campaign"].to_numpy(), return_inverse=True)[1]
+        self._traits = np.array([rows[name].to_numpy() for name in ("instant", *CODES)], np.float32)
+        # Each histogram of a tally, whose bin 0 is for the clicks that have no such value.
+        self._bins = [
+            (np.searchsorted(peers.strata, rows["stratum"].to_numpy()) + 1, len(peers.strata)),
+            (rows["lag_rank"].to_numpy() + 1, LAG_RANKS),
+            (rows["delay_bin"].to_numpy() + 1, DELAY_BINS),
+            (np.searchsorted(peers.slots, rows["slot"].to_numpy()) + 1, len(peers.slots)),
+        ]
         self.dimensions = []
-        for column, parent in (_LIKE_PEERS | own).items():
-            usual = peers.get(column) or conditional(lumped, column, parent)
-            codes = usual.values.search_sorted(lumped[column]).to_numpy().astype(np.int64)
-            parent_codes = usual.parents.search_sorted(lumped[parent]).to_numpy().astype(np.int64)
-            if codes.min() < codes.max() or column in peers:
-                self.dimensions.append(Dimension(column, parent, column in peers, usual, codes, parent_codes))
+        for column, parent in (LIKE_PEERS | _ITS_OWN | dict.fromkeys(features.fields, "everyone")).items():
+            values, parents = (rows[name].to_numpy().astype(np.int64) for name in (column, parent))
+            if column in LIKE_PEERS:
+                usual = peers.spreads[column]
+            elif values.min() == values.max():
+                continue
+            else:
+                values = values if column in LIKE_PEERS.values() else _lumped(values)
+                usual = conditional(values, parents, self.devices)
+            codes = np.searchsorted(usual.values, values), np.searchsorted(usual.parents, parents)
+            self.dimensions.append(Dimension(column, parent, column in LIKE_PEERS, usual, *codes))
 
     def leave_out(self, rows: Mask) -> None:
         self.clicks, self.devices, self.due = (each * ~rows for each in (self.clicks, self.devices, self.due))
 
-    def tally(self, membership: Floats) -> Tally:
+    def tally(self, membership: Floats | Mask) -> Tally:
         clicks = self.clicks * membership
-        instant, *observed = clicks.astype(np.float32) @ self._traits
-        return Tally(
+        marked = (self._traits @ clicks.astype(np.float32)).astype(np.float64)
+        sums = (
             clicks.sum(),
             self.devices @ membership,
-            clicks[self.converted].sum(),
+            clicks @ self.converted,
             self.due @ membership,
-            float(instant),
-            np.array(observed, np.float64),
-            np.bincount(self._strata, clicks, len(self._peers.strata)),
-            np.bincount(self._bins[0], clicks, LAG_RANKS + 1)[1:],
-            np.bincount(self._bins[1], clicks, DELAY_BINS + 1)[1:],
-            np.bincount(self._slots, clicks, len(self._peers.slots)),
+            marked[0],
         )
+        strata, lag_ranks, delays, slots = (
+            np.bincount(bins, clicks, count + 1)[1:] for bins, count in self._bins
+        )
+        return Tally(*map(float, sums), marked[1:], strata, lag_ranks, delays, slots)
 
 
-def _lumped(values: pl.Series) -> pl.Series:
+def _lumped(values: Ints) -> Ints:
     distinct, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-    least = max(2, np.sort(counts)[-_MOST_VALUES:][0] * (len(counts) > _MOST_VALUES))
-    return pl.Series(values.name, np.where(counts > least, distinct, OTHER)[codes])
+    least = max(_RARE_ROWS, np.sort(counts)[-_MOST_VALUES] if len(counts) > _MOST_VALUES else 0)
+    return np.where(counts > least, distinct, OTHER)[codes]
 
 
 def samples(
@@ -108,39 +105,24 @@ def samples(
 
     Conversions and clicks with rare traits are sampled apart, so a small cohort in a large publisher is whole.
     """
-    peers = {
-        column: conditional_of_all(backend, _coded(table, features), column, parent)
-        for column, parent in _LIKE_PEERS.items()
-    }
-    rare = nw.any_horizontal(
-        nw.col("habit_class", "network_class", "agent_class") > 0,
-        nw.col("busy_devices", "shared_devices"),
-        ignore_nulls=True,
-    )
-    table = table.with_columns(kind=case(nw.col("lag_rank") >= 0, 2, rare.cast(nw.Int32)))
+    marked = nw.col("habit_class", "network_class", "agent_class") > 0
+    rare = nw.any_horizontal(marked, nw.col("busy_devices", "shared_devices"), ignore_nulls=True)
+    table = table.with_columns(kind=case(nw.col("converted"), 2, rare.cast(nw.Int32)))
+    wanted = sorted({*LIKE_PEERS, *_ITS_OWN, *features.fields, *CODES, *_MEASURES})
     rows = np.minimum(list(sizes.values()), 2 * _ROWS_PER_CLASS)
     turns = pl.DataFrame({"publisher": list(sizes), "turn": np.cumsum(rows) // _ROWS_AT_ONCE})
     for _, turn in turns.group_by("turn", maintain_order=True):
-        theirs = table.join(backend.send(turn), on="publisher", how="semi")
-        classes = theirs.group_by("publisher", "kind").agg(nw.len())
-        theirs = theirs.join(classes, on=["publisher", "kind"])
-        theirs = theirs.with_columns(stands_for=(nw.col("len") / _ROWS_PER_CLASS).clip(1))
-        drawn = _coded(theirs.filter(nw.col("draw") * nw.col("stands_for") < 1), features)
-        wanted = {
-            *_LIKE_PEERS,
-            *_ITS_OWN,
-            *features.fields,
-            *CODES,
-            "everyone",
-            "publisher",
-            "row",
-            "stratum",
-        }
-        wanted |= {"stands_for", "weight", "due", "lag_rank", "instant"}
-        frame = backend.fetch(drawn.select(sorted(wanted))).sort("publisher", "row")
-        for (publisher,), own in frame.group_by("publisher", maintain_order=True):
-            yield publisher, Sample(own, features, peers)
-
-
-def _coded(table: Lazy, features: Features) -> Lazy:
-    return table.with_columns(nw.col("no_device_id", "bursts").cast(nw.Int64))
+        classes = (
+            table.join(backend.send(turn), on="publisher", how="semi")
+            .group_by("publisher", "kind")
+            .agg(nw.len())
+        )
+        classes = classes.with_columns(stands_for=(nw.col("len") / _ROWS_PER_CLASS).clip(1))
+        drawn = table.join(classes, on=["publisher", "kind"]).filter(
+            nw.col("draw") * nw.col("stands_for") < 1
+        )
+        frame = backend.fetch(drawn.select(wanted)).sort("publisher", "row")
+        first = 0
+        for count, publisher in frame["publisher"].rle().struct.unnest().iter_rows():
+            yield publisher, Sample(frame.slice(first, count), features)
+            first += count

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import narwhals as nw
 import numpy as np
 
-from detector.review.features import Features
+from detector.review.features import LAG_CLASSES, Features
 from detector.review.peers import Peers
 from detector.review.statistics import TINY, Floats, best_range, robust_spread, share_surprise
 from detector.review.tables import Backend, Lazy, counted
@@ -15,6 +15,14 @@ from detector.review.traits import TRAITS
 
 LEAST_CLICKS = 20
 WHOLE = "everyone"
+CUT_BY_CONVERSIONS = {
+    "placement": None,
+    "country": None,
+    "platform": "platform",
+    "delay_bin": "delay",
+    "device_class": "device",
+}
+"""Dimensions in which a publisher is its own standard, and the family of oddities that each would repeat."""
 _FEW_CONVERSIONS = 0.15
 _LEAST_SURPRISE = 8
 _LEAST_DEVIATIONS = 2.5
@@ -33,8 +41,8 @@ class Seed:
     """The share of these clicks that people do not explain."""
     surprise: float
     proven: bool = False
-    tries: float = 1
-    """How many cuts were compared by their conversions to choose this one."""
+    tries: float | None = None
+    """How many cuts were compared by their conversions to choose this one, if it was."""
 
 
 def _odds(share: Floats) -> Floats:
@@ -77,9 +85,7 @@ def cut_seeds(
         seeds[publisher] = sorted(found, key=lambda seed: (not seed.proven, -seed.surprise))[:_MOST_SEEDS]
         if only is None and tally.due >= _LEAST_DUE and tally.won <= _FEW_CONVERSIONS * tally.due:
             seeds[publisher].append(Seed(WHOLE, [0], 1.0, 0.0))
-    for column in ("placement", *features.fields, "country", "platform", "delay_bin", "device_class") * (
-        only is None
-    ):
+    for column in (*CUT_BY_CONVERSIONS, *features.fields) * (only is None):
         for publisher, seed in _by_conversions(backend, table, column):
             seeds[publisher].append(seed)
     return {publisher: some for publisher, some in seeds.items() if some}
@@ -107,11 +113,11 @@ def _by_time(tally: Tally, features: Features) -> Iterator[Seed]:
     excess = 1 - _odds(expected) / max(_odds(share), TINY)
     surprise = float(share_surprise(share, expected, tally.devices))
     if excess >= _LEAST_FRAUD and surprise >= 2 * _LEAST_SURPRISE:
-        yield Seed("slot", features.peers.slots[first:stop].to_list(), excess, surprise)
+        yield Seed("slot", features.peers.slots[first:stop].tolist(), excess, surprise)
 
 
 def _by_lag(tally: Tally) -> Iterator[Seed]:
-    deciles = tally.lag_ranks.reshape(-1, 2).sum(axis=1)
+    deciles = tally.lag_ranks.reshape(LAG_CLASSES, -1).sum(axis=1)
     first, stop = best_range(deciles, np.full(len(deciles), 1 / len(deciles)), tally.won, 0.35)
     share, usual = deciles[first:stop].sum() / max(tally.won, 1), (stop - first) / len(deciles)
     if (surprise := float(share_surprise(share, usual, tally.won))) >= _LEAST_SURPRISE:
@@ -143,4 +149,7 @@ def _by_conversions(backend: Backend, table: Lazy, column: str) -> Iterator[tupl
         best = int(np.argmax(others))
         if others[best] >= _LEAST_SHORTFALL + np.log(tries):
             values = own[column][int(first[best]) : int(stop[best])].to_list()
-            yield publisher, Seed(column, values, 1 - ratio[best], others[best], tries=tries)
+            yield (
+                publisher,
+                Seed(column, values, 1 - ratio[best], others[best], tries=tries * len(CUT_BY_CONVERSIONS)),
+            )

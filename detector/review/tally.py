@@ -9,7 +9,7 @@ import polars as pl
 
 from detector.review.conversions import LAG_RANKS
 from detector.review.features import DELAY_BINS, Features
-from detector.review.statistics import Floats
+from detector.review.statistics import Floats, Ints
 from detector.review.tables import Backend, Lazy, counted
 from detector.review.traits import CODES
 
@@ -51,19 +51,21 @@ def tally_by(
     totals = backend.fetch(table.with_columns(devices).group_by(key).agg(sums)).sort(key)
     keys = totals[key]
 
-    def histogram(column: str, values: pl.Series) -> Floats:
+    def histogram(column: str, values: Ints) -> Floats:
         counts = backend.fetch(table.group_by(key, column).agg(nw.len()))
-        counts = counts.filter(pl.col(column).is_in(values.implode()))
+        counts = counts.filter(pl.col(column).is_in(values.tolist()))
         grid = np.zeros((len(keys), len(values)))
-        grid[keys.search_sorted(counts[key]), values.search_sorted(counts[column])] = counts["len"]
+        grid[keys.search_sorted(counts[key]), np.searchsorted(values, counts[column].to_numpy())] = counts[
+            "len"
+        ]
         return grid
 
     parts = (
         *(totals[name].to_list() for name in ("len", "devices", "converted", "due", "instant")),
         totals.select(CODES).to_numpy().astype(np.float64),
         histogram("stratum", features.peers.strata),
-        histogram("lag_rank", pl.Series(range(LAG_RANKS))),
-        histogram("delay_bin", pl.Series(range(DELAY_BINS))),
+        histogram("lag_rank", np.arange(LAG_RANKS)),
+        histogram("delay_bin", np.arange(DELAY_BINS)),
         histogram("slot", features.peers.slots),
     )
     return {value: Tally(*rest) for value, *rest in zip(keys, *parts, strict=True)}

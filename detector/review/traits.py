@@ -41,16 +41,9 @@ TRAITS = (
         "device",
         Rarity.INHUMAN,
         "Devices click more than a person can",
-        "came from devices that clicked at least {limits.inhuman_day} times in a day, or {limits.inhuman_hour} in an hour",
+        "came from devices that clicked at least {limits.inhuman_day} times in a day, or "
+        "{limits.inhuman_hour} in an hour",
         (0.5, 0.9),
-        proven=True,
-    ),
-    Trait(
-        "devoted_devices",
-        "device",
-        Rarity.EXTREME,
-        "Devices click one publisher dozens of times a day, and little else",
-        "came from devices that clicked at least {limits.very_busy} times in a day, nearly all on this publisher",
         proven=True,
     ),
     Trait(
@@ -59,6 +52,14 @@ TRAITS = (
         Rarity.RARE,
         "Devices click dozens of times a day",
         "came from devices that clicked at least {limits.very_busy} times in a day",
+        proven=True,
+    ),
+    Trait(
+        "dominant_devices",
+        "device",
+        Rarity.RARE,
+        "A few devices make much of the publisher's traffic",
+        "came from devices that each made at least {dominant} clicks on this publisher, and few elsewhere",
         proven=True,
     ),
     Trait(
@@ -148,7 +149,7 @@ TRAITS = (
         "network",
         Rarity.EXTREME,
         "Addresses send a stream of new device ids",
-        "came from addresses with dozens of device ids, of which hardly any came back",
+        "came from addresses with dozens of device ids in a day, of which hardly any came back",
         proven=True,
     ),
     Trait(
@@ -256,17 +257,20 @@ INNOCENT_CAUSES = {
         "few_networks",
         "listed_networks",
         "outdated_browsers",
+        "shared_devices",
+        "ring_devices",
         "bursts",
         "repeat_devices",
         "one_visit_devices",
         "at_night",
     },
-    "a loyal audience": _ANY_SITE | {"busy_devices", "very_busy_devices", "repeat_devices", "shared_devices"},
+    "a loyal audience": _ANY_SITE
+    | {"dominant_devices", "busy_devices", "very_busy_devices", "repeat_devices", "shared_devices"},
     "people who click a lot, everywhere": _ANY_SITE
     | {
         "busy_devices",
         "very_busy_devices",
-        "devoted_devices",
+        "dominant_devices",
         "sleepless_devices",
         "shared_devices",
         "ring_devices",

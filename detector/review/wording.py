@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from detector.review.aims import HOUNDING_CLICKS
 from detector.review.conversions import INSTANT_SECONDS, LAG_RANKS
-from detector.review.devices import SLEEPLESS_HOURS, THROWAWAY_CLICKS
+from detector.review.devices import DOMINANT_CLICKS, SLEEPLESS_HOURS, THROWAWAY_CLICKS
 from detector.review.evidence import Fact
 from detector.review.features import BINS_PER_DOUBLING, DELAY_BINS, SHORTEST_DELAY, Features
 from detector.review.records import SECOND
@@ -37,7 +37,8 @@ _OTHERS = {
     ),
     "unlike_delays": (
         "The clicks follow the ad after other delays than the publisher's visitors take",
-        "{share} of {these} came {delays} after the ad was shown, against {usual} of the publisher's other clicks",
+        "{share} of {these} came {delays} after the ad was shown, against {usual} of the publisher's "
+        "other clicks",
     ),
     "one_platform": (
         "The clicks all come from one platform",
@@ -95,6 +96,7 @@ def sentence(fact: Fact, features: Features) -> str:
         "sleepless": SLEEPLESS_HOURS,
         "hounding": HOUNDING_CLICKS,
         "ring": RING_PARTNERS,
+        "dominant": DOMINANT_CLICKS,
         "throwaway": THROWAWAY_CLICKS,
     }
     if fact.span:
@@ -104,7 +106,7 @@ def sentence(fact: Fact, features: Features) -> str:
             slots = features.peers.slots
             for name, slot in (("start", slots[first]), ("end", slots[stop - 1] + 1)):
                 words[name] = (
-                    f"{datetime.fromtimestamp(slot * features.slot_width // SECOND, UTC):%Y-%m-%d %H:%M}"
+                    f"{datetime.fromtimestamp(int(slot) * features.slot_width // SECOND, UTC):%Y-%m-%d %H:%M}"
                 )
     template = _TRAIT % _PHRASES[fact.code] if fact.code in _PHRASES else _OTHERS[fact.code][1]
     return template.format_map(words)
