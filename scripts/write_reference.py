@@ -7,6 +7,7 @@ from typing import Any
 
 from detector.engine.catalogue import FEATURES
 from detector.features.evidence import Signal
+from detector.review import MEANINGS
 from detector.rules.rulebook import RULES
 from detector.settings import Settings
 
@@ -50,6 +51,10 @@ def _table(title: str, signals: tuple[Signal, ...]) -> str:
 def reasons_text() -> str:
     introduction = REASONS.read_text().partition(TABLES_START)[0]
     tables = _table("Rules: `invalid`", RULES) + _table("Features: `suspicious`", FEATURES)
+    rows = [f"| `{code}` | {meaning} |" for code, meaning in MEANINGS.items()]
+    tables += "\n".join(
+        ["\n## The review: `suspicious`\n", "| code | evidence |", "| --- | --- |", *rows, ""]
+    )
     return introduction + TABLES_START + tables
 
 

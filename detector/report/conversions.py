@@ -13,9 +13,10 @@ from detector.report.wording import counted
 if TYPE_CHECKING:
     from detector.review.conversions import Joined
 
+_MANY_EARLY = 0.1
 _WITHOUT = (
     "Without conversions the review needs two unrelated oddities to charge a click, so it finds less, and "
-    "cannot see click flooding, click injection or faked conversions."
+    "seldom sees click injection or faked conversions."
 )
 
 
@@ -48,6 +49,11 @@ class Conversions:
         return [f"{counts}.", *map(self._privacy.sentence, source.notes if source else ())]
 
     def warnings(self, joined: "Joined", click_mapping: Mapping[str, str]) -> list[str]:
+        if joined.early > _MANY_EARLY * joined.joined:
+            return [
+                f"{joined.early:,} of {counted(joined.joined, 'conversion')} are dated before their click, so "
+                "their delays mislead the review. Check the time zones of both (input.conversion_settings)."
+            ]
         if joined.joined:
             return []
         if self._source is None:

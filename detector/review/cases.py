@@ -58,7 +58,7 @@ def cases_of(publisher: int, sample: Sample, seeds: list[Seed], judge: Judge) ->
             rest = everything - soft
             found = [*judge.oddities(soft, rest), *judge.outcomes(sure, rest, everything if timed else None)]
             facts = strongest([_discounted(fact, seed) for fact in found])
-            promising = weight_of(facts) > _WORTH_FITTING or soft.share("shared_devices") >= _MOSTLY
+            promising = weight_of(facts) > _WORTH_FITTING or sure.share("shared_devices") >= _MOSTLY
             if not promising:
                 break
         if sure.clicks < LEAST_CLICKS:
@@ -86,7 +86,7 @@ def _start(sample: Sample, seed: Seed, cut: Mask, everything: Tally) -> Floats:
 
 
 def _discounted(fact: Fact, seed: Seed) -> Fact:
-    """A cut that was chosen for its lack of conversions is bound to lack some, and to be odd where it was cut."""
+    """A cut chosen for its lack of conversions is bound to lack some, and to be odd where it was cut."""
     if seed.tries is None or fact.strength <= 0:
         return fact
     if fact.family == CONVERSIONS:
@@ -153,7 +153,7 @@ def members(backend: Backend, table: Lazy, cases: list[Case]) -> Lazy:
         backend.send(heads), on="publisher"
     )
     for column, parts in terms.items():
-        weights = pl.DataFrame(
+        lookup = pl.DataFrame(
             dict(
                 zip(
                     ("case", column, f"{column}_weight"),
@@ -163,7 +163,7 @@ def members(backend: Backend, table: Lazy, cases: list[Case]) -> Lazy:
             )
         )
         table = table.join(
-            backend.send(weights.group_by("case", column).sum()), on=["case", column], how="left"
+            backend.send(lookup.group_by("case", column).sum()), on=["case", column], how="left"
         )
     odds = nw.sum_horizontal("odds", *(f"{column}_weight" for column in terms))
     return table.filter(odds >= math.log(SURE / (1 - SURE))).select("row", "case")

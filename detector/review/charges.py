@@ -12,7 +12,7 @@ from detector.review.features import Features
 from detector.review.records import MISSING
 from detector.review.sample import samples
 from detector.review.seeds import cut_seeds
-from detector.review.sources import Source, convict_sources, with_targets
+from detector.review.sources import Source, convict_sources
 from detector.review.tables import Backend, Lazy
 from detector.review.tally import tally_by
 from detector.review.traits import Rarity
@@ -20,6 +20,7 @@ from detector.review.traits import Rarity
 _CHARGES = pl.Schema({"row": pl.Int64, "conviction": pl.Int64})
 _DRAINS = ("slot", "one_click_devices", "busy_devices", "outdated_browsers", "changing_networks")
 """What a campaign's cohorts are cut by. Its mix of all else is only that of the publishers that show it."""
+_OF_PUBLISHERS = ("delay", "platform", "ring", "network")
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +51,7 @@ class Charges:
         sizes = backend.fetch(features.table.group_by("publisher").agg(nw.len()))
         self._sizes = sizes.select("publisher", size=pl.col("len") / pl.col("len").sum())
 
-        found = convict_sources(backend, features, with_targets(features.table), judge)
+        found = convict_sources(backend, features, judge)
         blamed = [self._charge_sources(sources, clicks) for sources, clicks in found]
         self._charge_publishers(blamed)
         self._charge_botnets()
@@ -99,8 +100,8 @@ class Charges:
             blamed = profits and publisher != MISSING and not is_nobodys(source.cohort)
             at = numbers.setdefault((number, publisher if blamed else MISSING), len(self.convictions))
             if at == len(self.convictions):
-                subject = ("publisher", publisher) if blamed else (source.level, source.key)
-                self.convictions.append(Conviction(*subject, blamed, source.facts))
+                level, key = ("publisher", publisher) if blamed else (source.level, source.key)
+                self.convictions.append(Conviction(level, key, blamed, source.facts))
             rows.append((number, publisher, at, blamed))
         lookup = pl.DataFrame(rows, ["source", "publisher", "conviction", "blamed"], orient="row")
         charged = clicks.join(self._backend.send(lookup), on=["source", "publisher"])
@@ -154,28 +155,17 @@ class Charges:
 
     def _charge_campaigns(self) -> None:
         """A campaign is reviewed as a publisher is, with the two changing places."""
-        table = (
-            self.left()
-            .filter(nw.col("campaign") != MISSING)
-            .rename({"publisher": "campaign", "campaign": "publisher"})
-        )
-        # What falls on a publisher or two is their audience, and has been judged as that.
-        cases = [case for case in self._cases(table, _DRAINS) if case.focus[0] < FOCUSED]
+        table = self.left().filter(nw.col("campaign") != MISSING)
+        table = table.rename({"publisher": "campaign", "campaign": "publisher"})
         cases = [
-            replace(
-                case,
-                facts=[
-                    fact for fact in case.facts if fact.family not in ("delay", "platform", "ring", "network")
-                ],
-            )
-            for case in cases
+            replace(case, facts=[fact for fact in case.facts if fact.family not in _OF_PUBLISHERS])
+            for case in self._cases(table, _DRAINS)
+            # What falls on a publisher or two is their audience, and has been judged as that.
+            if case.focus[0] < FOCUSED
         ]
         if cases := convicted(cases):
-            self._add(
-                members(self._backend, table, cases).with_columns(
-                    conviction=nw.col("case") + len(self.convictions)
-                )
-            )
+            charged = members(self._backend, table, cases)
+            self._add(charged.with_columns(conviction=nw.col("case") + len(self.convictions)))
             self.convictions += [Conviction("target", case.publisher, False, case.facts) for case in cases]
 
     def _cases(self, table: Lazy, columns: tuple[str, ...] | None) -> list[Case]:

@@ -10,16 +10,14 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 
-from detector.review.records import MISSING, SECOND
+from detector.review.records import HOUR, MISSING, SECOND
 from detector.review.statistics import TINY, Floats, Ints, robust_spread
-from detector.review.tables import Backend, Lazy, counted, looked_up
+from detector.review.tables import Backend, Lazy, case, counted, looked_up
 
 LAG_RANKS = 20
 INSTANT_SECONDS = 30
 _LAG_BINS = 52
 _INSTANT_SHARE = 0.1
-_TYPICAL_SAY = 3
-"""The most conversions that one publisher adds to a campaign's delays, in multiples of the median one's."""
 _PRIOR_CONVERSIONS = 3
 _LEAST_EXPOSURE = 0.1
 _FIT_ROUNDS = 12
@@ -29,11 +27,12 @@ _ENOUGH_PUBLISHERS = 20
 _CONDITIONS = (["slot"], ["campaign", "season"], ["country"], ["platform"], ["delay_bin"])
 _SLOTS_PER_SEASON = 12
 _MOST_BOOST = 1.5
+_MISDATED = 0.005
 
 
 @dataclass(frozen=True, slots=True)
 class Joined:
-    """What became of the conversions. The last three add up to `read`."""
+    """What became of the conversions. `joined`, `duplicates` and `orphans` add up to `read`."""
 
     read: int
     joined: int
@@ -41,6 +40,8 @@ class Joined:
     """Further conversions of a click that has one."""
     orphans: int
     """Their click is not among those read."""
+    early: int = 0
+    """Of the joined, those dated before their click."""
 
 
 def _lag_bin(micros: nw.Expr) -> nw.Expr:
@@ -61,7 +62,10 @@ def join_conversions(backend: Backend, clicks: Lazy, conversions: Lazy) -> tuple
         0
     )
     read = sum(backend.fetch(each.select(nw.len())).item() for each in (conversions, inline))
-    return won.select("row", "converted_at"), Joined(read, joined, matched - joined, read - matched)
+    early = backend.fetch(
+        clicks.join(won, on="row").filter(nw.col("converted_at") < nw.col("time")).select(nw.len())
+    ).item()
+    return won.select("row", "converted_at"), Joined(read, joined, matched - joined, read - matched, early)
 
 
 def with_conversions(backend: Backend, clicks: Lazy, table: Lazy) -> tuple[Lazy, float]:
@@ -78,8 +82,10 @@ def with_conversions(backend: Backend, clicks: Lazy, table: Lazy) -> tuple[Lazy,
             lag_bin=_lag_bin(nw.col("converted_at") - nw.col("time")),
         )
     )
-    # Not the very last, which may be misdated.
-    last = backend.fetch(won.select("converted_at").top_k(_PRIOR_CONVERSIONS, by="converted_at"))
+    # The feed ends in the hour that completes nearly all of it. What follows may be misdated.
+    hours = won.with_columns(hour=nw.col("converted_at") // HOUR).group_by("hour")
+    last = backend.fetch(hours.agg(nw.len(), nw.col("converted_at").max())).sort("hour")
+    last = last.filter(pl.col("len").cum_sum() >= (1 - _MISDATED) * pl.col("len").sum() - _PRIOR_CONVERSIONS)
     if last.is_empty():
         return table.with_columns(
             due=nw.lit(0.0), lag_rank=nw.lit(-1), instant=nw.lit(False)
@@ -87,10 +93,12 @@ def with_conversions(backend: Backend, clicks: Lazy, table: Lazy) -> tuple[Lazy,
     age = _lag_bin(last["converted_at"].min() - nw.col("time")).alias("age_bin")
     season = (nw.col("slot") // _SLOTS_PER_SEASON).alias("season")
     lags = backend.send(_lag_curves(backend, clicks.with_columns(age), won))
-    maturity = lags.select("campaign", age_bin="bin", mature=(nw.col("before") + nw.col("through")) / 2)
+    maturity = lags.select("campaign", age_bin="bin", mature="before", reach="through")
 
     def matured(rows: Lazy) -> Lazy:
-        return looked_up(rows.with_columns(age, season), maturity, ["campaign", "age_bin"], mature=0.0)
+        return looked_up(
+            rows.with_columns(age, season), maturity, ["campaign", "age_bin"], mature=0.0, reach=0.0
+        )
 
     outcome = counted(converted).alias("won")
     cells = matured(clicks).group_by("publisher", "campaign").agg(outcome, nw.col("mature").sum())
@@ -112,7 +120,7 @@ def with_conversions(backend: Backend, clicks: Lazy, table: Lazy) -> tuple[Lazy,
         table = looked_up(table, sums.with_columns(factor=factor.clip(0, _MOST_BOOST)), keys, factor=1.0)
         table = table.with_columns(due=nw.col("due") * nw.col("factor")).drop("factor")
     table = looked_up(table, _ranks(matured(won), lags), ["row"], lag_rank=-1, instant=False)
-    return table.drop("mature", "rate", "age_bin", "season"), spread
+    return table.drop("mature", "reach", "rate", "age_bin", "season"), spread
 
 
 def _ranks(won: Lazy, lags: Lazy) -> Lazy:
@@ -120,7 +128,8 @@ def _ranks(won: Lazy, lags: Lazy) -> Lazy:
     won = won.join(lags, left_on=["campaign", "lag_bin"], right_on=["campaign", "bin"])
     # Spread evenly over the bin, or a campaign that reports in batches would look all alike.
     within = nw.col("row") * 7919 % 1009 / 1009
-    share = (nw.col("before") + within * (nw.col("through") - nw.col("before"))) / (nw.col("mature") + TINY)
+    share = (nw.col("before") + within * (nw.col("through") - nw.col("before"))) / (nw.col("reach") + TINY)
+    share = case(nw.col("through") > nw.col("reach"), within, share)
     soon = nw.col("converted_at") - nw.col("time") <= INSTANT_SECONDS * SECOND
     return won.with_columns(
         lag_rank=(share * LAG_RANKS).floor().clip(0, LAG_RANKS - 1).cast(nw.Int32),
@@ -139,7 +148,7 @@ def _grid(campaigns: Ints, table: pl.DataFrame, bins: str, values: str) -> Float
 
 
 def _lag_curves(backend: Backend, clicks: Lazy, won: Lazy) -> pl.DataFrame:
-    """For each campaign and bin of delay, the share of its conversions that come `before` and `through` it."""
+    """By campaign and bin of delay, the share of its conversions that come `before` and `through` it."""
     ages = backend.fetch(clicks.group_by("campaign", "age_bin").agg(nw.len()))
     cells = won.group_by("campaign", "publisher", "lag_bin").agg(nw.len())
     cells = cells.with_columns(own=nw.col("len").sum().over("campaign", "publisher"))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import narwhals as nw
 import numpy as np
 
-from detector.review.records import HOUR, MISSING, SECOND
+from detector.review.records import HOUR, MINUTE, MISSING, SECOND
 from detector.review.tables import Backend, Lazy, case, counted, looked_up
 
 # No one device has this many browsers, so an id that does is a placeholder and an address a gateway.
@@ -20,7 +20,7 @@ SLEEPLESS_HOURS = 21
 THROWAWAY_CLICKS = 5
 DOMINANT_CLICKS = 50
 _DOMINANT_SHARE, _DEVOTED = 0.02, 0.7
-_VISIT = HOUR // 2
+_VISIT, _SITTING = HOUR // 2, 2 * HOUR
 _RHYTHM_CLICKS = 12
 _EVEN_GAP = 0.2
 _VOLLEY_CLICKS = 3
@@ -58,7 +58,9 @@ def with_actors(clicks: Lazy) -> Lazy:
     named = clicks.filter(nw.col("device") != MISSING)
     common = named.group_by("device").agg(nw.len()).filter(nw.col("len") >= _PLACEHOLDER_AGENTS)
     spread = named.join(common, on="device", how="semi").group_by("device").agg(agents, addresses)
-    crowd = (nw.col("agents") >= _PLACEHOLDER_AGENTS) | (nw.col("address") >= _PLACEHOLDER_ADDRESSES)
+    crowd = (nw.min_horizontal("agents", "address") >= _PLACEHOLDER_AGENTS) | (
+        nw.col("address") >= _PLACEHOLDER_ADDRESSES
+    )
     clicks = looked_up(clicks, spread.with_columns(placeholder=crowd), ["device"], placeholder=False)
     clicks = clicks.with_columns(no_device_id=nw.col("placeholder") | (nw.col("device") == MISSING))
 
@@ -83,11 +85,15 @@ def with_actors(clicks: Lazy) -> Lazy:
 
 def with_device_traits(backend: Backend, clicks: Lazy, table: Lazy) -> tuple[Lazy, Limits]:
     """Add to `table` what the actors in `clicks` did."""
+    lifetime = nw.col("time") - nw.col("first")
     actors = backend.keep(
         clicks.group_by("actor")
         .agg(nw.len().alias("actor_clicks"), nw.col("time").min().alias("first"), nw.col("time").max())
         .filter(nw.col("actor_clicks") > 1)
-        .with_columns(repeat_devices=nw.col("time") - nw.col("first") > _VISIT)
+        .with_columns(
+            repeat_devices=lifetime > _VISIT,
+            throwaway_devices=(lifetime <= _SITTING) & (nw.col("actor_clicks") >= THROWAWAY_CLICKS),
+        )
     )
     regulars = actors.filter(nw.col("actor_clicks") >= _VOLLEY_CLICKS)
     theirs = backend.keep(
@@ -99,7 +105,7 @@ def with_device_traits(backend: Backend, clicks: Lazy, table: Lazy) -> tuple[Laz
     returning = backend.fetch(actors.filter(nw.col("repeat_devices")).select(nw.len())).item() / everyone
     table = looked_up(table, _churn(clicks, actors, returning), ["address", "day"], churning_addresses=False)
     days, limits = _days(backend, theirs, everyone)
-    table = looked_up(table, actors, ["actor"], actor_clicks=1, repeat_devices=False)
+    table = looked_up(table, actors, ["actor"], actor_clicks=1, repeat_devices=False, throwaway_devices=False)
     table = looked_up(table, days, ["actor"], day_clicks=1, hour_clicks=1, hours=1)
     table = looked_up(
         table,
@@ -116,14 +122,16 @@ def with_device_traits(backend: Backend, clicks: Lazy, table: Lazy) -> tuple[Laz
     least_here = nw.max_horizontal(
         _DOMINANT_SHARE * nw.col("publisher_clicks"), _DEVOTED * nw.col("actor_clicks")
     )
+    # A bare address may be a gateway.
+    one_device = ~nw.col("no_device_id") | (nw.col("agent") != MISSING) | nw.col("flagged_devices")
     return table.with_columns(
         one_click_devices=nw.col("actor_clicks") == 1,
         one_visit_devices=~nw.col("repeat_devices"),
-        throwaway_devices=~nw.col("repeat_devices") & (nw.col("actor_clicks") >= THROWAWAY_CLICKS),
         dominant_devices=(here >= DOMINANT_CLICKS) & (here >= least_here),
         busy_devices=day >= limits.busy,
         very_busy_devices=day >= limits.very_busy,
-        inhuman_rate=(day >= limits.inhuman_day) | (nw.col("hour_clicks") >= limits.inhuman_hour),
+        inhuman_rate=one_device
+        & ((day >= limits.inhuman_day) | (nw.col("hour_clicks") >= limits.inhuman_hour)),
         sleepless_devices=nw.col("hours") >= SLEEPLESS_HOURS,
     ).drop("publisher_clicks", "day_clicks", "hour_clicks", "hours"), limits
 
@@ -164,10 +172,13 @@ def _habits(theirs: Lazy) -> Lazy:
         return nw.col(column).shift(1).over("actor", order_by=["time", "row"])
 
     gaps = theirs.with_columns(gap=nw.col("time") - before("time"), last_campaign=before("campaign"))
-    gap = nw.col("gap")
+    # A log in whole minutes cannot tell one moment from another.
+    gap, exact = nw.col("gap"), nw.col("time") % MINUTE > 0
     gaps = gaps.with_columns(
         even=((gap - before("gap")).abs() < _EVEN_GAP * gap).fill_null(False),
-        at_once=((gap <= _VOLLEY_GAP) & (nw.col("campaign") != nw.col("last_campaign"))).fill_null(False),
+        at_once=((gap <= _VOLLEY_GAP) & exact & (nw.col("campaign") != nw.col("last_campaign"))).fill_null(
+            False
+        ),
     )
     habits = gaps.group_by("actor").agg(
         nw.len(),

@@ -5,11 +5,13 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
+from detector.review.causes import INNOCENT_CAUSES
 from detector.review.conversions import LAG_RANKS
 from detector.review.features import Features
 from detector.review.quality import Quality, converts
 from detector.review.statistics import (
     TINY,
+    Floats,
     best_range,
     count_surprise,
     discovery_threshold,
@@ -17,7 +19,7 @@ from detector.review.statistics import (
     share_surprise,
 )
 from detector.review.tally import Tally
-from detector.review.traits import CROWD, INNOCENT_CAUSES, TRAITS, Rarity
+from detector.review.traits import CROWD, TRAITS, Rarity
 
 CONVERSIONS = "conversions"
 _LEAST_EVIDENCE = 5.0
@@ -51,7 +53,9 @@ class Fact:
     """The bins that it is about, if it is about a range."""
 
 
-def _strength(rarity: Rarity, excess: float, ramp: tuple[float, float], surprise: float) -> float:
+def _strength(
+    rarity: Rarity, excess: float | Floats, ramp: tuple[float, float], surprise: float | Floats
+) -> float:
     """As far as the cohort is marked, and no further than chance allows."""
     return max(0.0, min(rarity * float(np.interp(excess, ramp, (0, 1))), float(surprise) - _CHANCE))
 
@@ -78,7 +82,7 @@ class Judge:
         return Fact(code, CONVERSIONS, strength, cohort.won, cohort.due, cohort.clicks)
 
     def outcomes(self, cohort: Tally, rest: Tally | None, rated: Tally | None = None) -> list[Fact]:
-        """What conversions say. A cohort that was cut by them has its rate weighed on `rated`, which was not."""
+        """What conversions say. If they cut the cohort, its rate is weighed on `rated` instead."""
         timing, fact = _timing(cohort), self.shortfall(rated or cohort, None if rated else rest)
         surplus = float(
             np.clip(self.quality.surplus(fact.observed, fact.expected) - _CHANCE, 0, Rarity.EXTREME)
@@ -155,13 +159,14 @@ def weight_of(facts: list[Fact]) -> float:
     One oddity convicts nobody, unless no honest traffic comes near it.
     """
 
-    def left(explained: set[str]) -> float:
+    def left(explained: frozenset[str]) -> float:
         others = [fact.strength for fact in facts if fact.code not in explained]
         parts = [*others, max((fact.strength for fact in facts if fact.code in explained), default=0.0)]
         convincing = sum(part > 0 for part in parts) > 1 or max(parts) > _MOST_SHORTFALL
         return sum(parts) if convincing else min(sum(parts), Rarity.UNUSUAL.value)
 
-    return min(map(left, INNOCENT_CAUSES.values()))
+    codes = {fact.code for fact in facts}
+    return min([left(frozenset()), *(left(each.explains) for each in INNOCENT_CAUSES if each.signs & codes)])
 
 
 class Weighed(Protocol):
@@ -172,10 +177,10 @@ class Weighed(Protocol):
 Cohort = TypeVar("Cohort", bound=Weighed)
 
 
-def convicted(cohorts: list[Cohort]) -> list[Cohort]:
+def convicted(cohorts: list[Cohort], tested: int = 0) -> list[Cohort]:
     """The strongest first. The more were tested for each that is found, the more evidence it takes."""
     weights = np.array([weight_of(cohort.facts) for cohort in cohorts])
-    least = max(_LEAST_EVIDENCE, discovery_threshold(weights, len(cohorts), _FALSE_SHARE))
+    least = max(_LEAST_EVIDENCE, discovery_threshold(weights, max(tested, len(cohorts)), _FALSE_SHARE))
     return [cohorts[at] for at in np.argsort(-weights, kind="stable") if weights[at] >= least]
 
 

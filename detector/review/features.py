@@ -26,6 +26,20 @@ _DEDICATED = 0.6
 """An office has its favourite site, but its people go everywhere else too."""
 _HEAVY_USERS_RATE = 0.5
 _NETWORKS = ("subnet", "block", "asn")
+# Traits that go together make one dimension, with a value for each combination.
+_CLASSES = {
+    "habit_class": (
+        "timer_rhythm",
+        "volleys",
+        "changing_networks",
+        "campaign_sought",
+        "impossible_timing",
+        "denied",
+        "flagged_devices",
+    ),
+    "network_class": ("few_addresses", "few_networks", "listed_networks", "churning_addresses"),
+    "agent_class": ("outdated_browsers", "few_user_agents", "scripts"),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +98,7 @@ def extract_features(backend: Backend, judged: Lazy, won: Lazy, fields: list[str
         few_networks=nw.any_horizontal((f"crowded_{name}" for name in _NETWORKS), ignore_nulls=True)
     )
     click_bin = (nw.col("actor_clicks") - 0.5).clip(1).log(2).ceil().clip(0, _CLICK_BINS - 1).cast(nw.Int64)
+    lag_class = 1 + nw.col("lag_rank") // (LAG_RANKS // LAG_CLASSES)
     reach = _flag("elsewhere", 1) + _flag("shared_devices", 1)
     table = table.with_columns(
         everyone=nw.lit(0),
@@ -91,23 +106,11 @@ def extract_features(backend: Backend, judged: Lazy, won: Lazy, fields: list[str
         due=nw.col("due") * case(nw.col("very_busy_devices"), _HEAVY_USERS_RATE, 1.0),
         converted=nw.col("lag_rank") >= 0,
         device_class=click_bin + _CLICK_BINS * (_flag("repeat_devices", 1) + 2 * reach),
-        habit_class=_flag("timer_rhythm", 1)
-        + _flag("volleys", 2)
-        + _flag("changing_networks", 4)
-        + _flag("campaign_sought", 8)
-        + _flag("impossible_timing", 16)
-        + _flag("denied", 32)
-        + _flag("flagged_devices", 64),
-        network_class=_flag("few_addresses", 1)
-        + _flag("few_networks", 2)
-        + _flag("listed_networks", 4)
-        + _flag("churning_addresses", 8),
-        agent_class=_flag("outdated_browsers", 1) + _flag("few_user_agents", 2) + _flag("scripts", 4),
-        outcome=case(
-            nw.col("instant"),
-            0,
-            case(nw.col("lag_rank") < 0, -1, 1 + nw.col("lag_rank") // (LAG_RANKS // LAG_CLASSES)),
-        ),
+        **{
+            name: nw.sum_horizontal(_flag(code, 1 << bit) for bit, code in enumerate(codes))
+            for name, codes in _CLASSES.items()
+        },
+        outcome=case(nw.col("instant"), 0, case(nw.col("lag_rank") < 0, -1, lag_class)),
     )
     table = backend.keep(table.drop("elsewhere", "converted_at", *(f"crowded_{name}" for name in _NETWORKS)))
     return Features(table, describe_peers(backend, table), limits, partners, spread, width, fields)

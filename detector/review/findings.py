@@ -11,8 +11,8 @@ from detector.review.charges import Conviction
 from detector.review.evidence import CONVERSIONS, Fact, Judge
 from detector.review.features import Features
 from detector.review.identity import FindingIds, subject_of
-from detector.review.records import MISSING
-from detector.review.tables import Backend, Lazy, looked_up, micros
+from detector.review.records import DAY, MISSING
+from detector.review.tables import Backend, Lazy, looked_up
 from detector.review.tally import tally_by
 from detector.review.traits import Rarity
 from detector.review.wording import sentence
@@ -38,7 +38,7 @@ _KINDS = {
     "actor": "device",
     "address": "address",
 }
-_NETWORK_CODES = {"few_networks": "asn", "listed_networks": "network_list", "denied": "network_list"}
+_ABOUT_NETWORKS = ("few_networks", "few_addresses", "listed_networks", "denied")
 
 
 class Evidence(msgspec.Struct, frozen=True):
@@ -70,7 +70,7 @@ class Part:
 class Finding:
     finding_id: str
     kind: str
-    """`publisher`, `ring`, or what came through several: `device`, `address`, `network`, `botnet`, `campaign`."""
+    """`publisher`, `ring`, `device`, `address`, `network`, `botnet` or `campaign`."""
     subject: str
     """An entity, as in a reason."""
     start_us: int
@@ -105,7 +105,7 @@ class FindingWriter:
         clicks = backend.keep(self._judged.join(charges, on="row"))
         times = nw.col("time").min().alias("start"), nw.col("time").max().alias("end")
         parts = clicks.group_by("finding", "publisher").agg(
-            nw.len(), micros(nw.col("cost")), *times, nw.col(_TEXTS).min()
+            nw.len(), nw.col("cost").sum(), *times, nw.col(_TEXTS).min()
         )
         if (table := backend.fetch(parts)).is_empty():
             return {}
@@ -160,10 +160,16 @@ class FindingWriter:
                 Rarity.EXTREME if fact.family == CONVERSIONS and fact.expected >= _TELLING_DUE else 0
             )
 
-        evidence = []
+        evidence, names = (
+            [],
+            ", ".join(each.value for each in shared if each.field in ("asn", "network_list")),
+        )
         for fact in sorted(facts.values(), key=plainness, reverse=True):
-            names = ", ".join(each.value for each in shared if each.field == _NETWORK_CODES.get(fact.code))
-            text = sentence(fact, self._features) + (f" (mostly {names})" if names else "")
+            text = sentence(fact, self._features) + f" (mostly {names})" * (
+                bool(names) and fact.code in _ABOUT_NETWORKS
+            )
+            if fact not in recounted:
+                text = text.replace("these ", "the whole cohort's ", 1)
             evidence.append(
                 Evidence(fact.code, round(float(fact.observed)), round(float(fact.expected), 1), text)
             )
@@ -193,6 +199,9 @@ class FindingWriter:
         return shared
 
     def _first_day(self) -> int:
-        """It tells one period's findings from another's, and a stray date does not move it."""
+        """A stray date does not move it."""
         days = self._backend.fetch(self._features.table.group_by("day").agg(nw.len()))
-        return int(days.filter(pl.col("len") >= _STRAY_SHARE * pl.col("len").max())["day"].to_numpy().min())
+        return (
+            int(days.filter(pl.col("len") >= _STRAY_SHARE * pl.col("len").max())["day"].to_numpy().min())
+            * DAY
+        )

@@ -11,22 +11,23 @@ _PREFIXES = {"address": (32, 64), "subnet": (24, 48), "block": (16, 32)}
 
 
 class FindingIds:
-    """An id is a digest of the subject and of the period's first day.
+    """An id is a digest of the subject and of the period's start: `start_us`, or else its first day.
 
     A plain digest would confirm a guess at a hidden value. So it is keyed where there is a key, and where
     fields are dropped without one, the time of the finding's first click stands in for the subject.
     """
 
-    def __init__(self, settings: OutputSettings) -> None:
+    def __init__(self, settings: OutputSettings, start_us: int | None) -> None:
         secret = settings.hash_key.get_secret_value() if settings.hash_key else ""
         self._key, self._by_time = (
             blake2b(secret.encode()).digest(),
             bool(settings.drop_fields and not secret),
         )
+        self._start_us = start_us
         self._taken = Counter[str]()
 
-    def next(self, level: str, key: int, blamed: bool, start_us: int, first_day: int) -> str:
-        name = f"{level} {start_us if self._by_time else key} {blamed} {first_day}"
+    def next(self, level: str, key: int, blamed: bool, start_us: int, first_day_us: int) -> str:
+        name = f"{level} {start_us if self._by_time else key} {blamed} {self._start_us or first_day_us}"
         self._taken[name] += 1
         return blake2b(f"{name} {self._taken[name]}".encode(), key=self._key, digest_size=8).hexdigest()
 
@@ -34,8 +35,10 @@ class FindingIds:
 def subject_of(level: str, texts: Mapping[str, str | None]) -> str:
     """An entity as reasons write it, from the texts of one of the finding's clicks.
 
-    >>> subject_of("subnet", {"address_text": "203.0.113.7"}), subject_of("address", {"address_text": "2001:db8::1"})
-    ('subnet:203.0.113.0/24', 'address:2001:db8::/64')
+    >>> subject_of("subnet", {"address_text": "203.0.113.7"})
+    'subnet:203.0.113.0/24'
+    >>> subject_of("address", {"address_text": "2001:db8::1"})
+    'address:2001:db8::/64'
     """
     address = texts["address_text"] or ""
     if level in _PREFIXES:

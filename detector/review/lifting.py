@@ -14,8 +14,8 @@ _ROUTINE = 0.05
 def lifted(left: Lazy) -> Lazy:
     """The `row` of each flagged click to pay after all, among the clicks `left` with no conviction.
 
-    The review has looked at every crowd again, so a flag for one falls. A flag for what one device did, or for
-    impossible timing, stands unless such clicks convert as people's do: then it was a person, or a wrong clock.
+    The review has looked at every crowd again, so a flag for one falls. One for what a device did, or for
+    impossible timing, stands unless such clicks convert: then it was a person, or a wrong clock.
     """
     flagged = left.filter(nw.col("category") == Category.SIVT)
     # An id that a crowd shares has been told apart by now, and leaves no busy device behind.

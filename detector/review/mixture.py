@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from detector.compiled import kernel
-from detector.review.sample import OTHER, Sample
+from detector.review.records import OTHER
+from detector.review.sample import Sample
 from detector.review.statistics import TINY, Floats, Ints
 
 _SETTLED = 0.005
@@ -77,7 +78,7 @@ def _weigh(
 def fit_profile(
     sample: Sample, start: Floats, rounds: int, *, with_outcome: bool, most_people: float = math.inf
 ) -> tuple[Profile, Floats]:
-    """The profile, and each row's chance of belonging, from `start`. `most_people` bounds the other devices."""
+    """The profile, and each row's chance of belonging. `most_people` bounds the devices outside."""
     dimensions = [each for each in sample.dimensions if with_outcome or each.column != "outcome"]
     membership = start
     for _ in range(rounds):

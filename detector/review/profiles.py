@@ -7,7 +7,7 @@ from detector.forest import IsolationForest
 from detector.review.conversions import LAG_RANKS
 from detector.review.evidence import Judge
 from detector.review.seeds import deviations
-from detector.review.statistics import best_range, share_surprise
+from detector.review.statistics import Floats, best_range, share_surprise
 from detector.review.tally import Tally
 from detector.review.traits import TRAITS
 
@@ -18,8 +18,8 @@ _WATCH_SHARE = 0.05
 _WATCH_DEVIATIONS = 4
 
 
-def _statistics(publishers: list[Tally], judge: Judge) -> np.ndarray:
-    """One for each family of traits, then conversions: each in deviations, and only in the suspicious direction."""
+def _statistics(publishers: list[Tally], judge: Judge) -> Floats:
+    """For each family of traits, then conversions: in deviations, and in the suspicious direction only."""
     apart = deviations(publishers, judge.peers)
     families = dict.fromkeys(trait.family for trait in TRAITS)
     columns = [apart[:, [trait.family == family for trait in TRAITS]].max(axis=1) for family in families]
@@ -36,11 +36,12 @@ def _statistics(publishers: list[Tally], judge: Judge) -> np.ndarray:
         ]
 
     surprises = np.sqrt(2 * np.maximum(0, [outcomes(tally) for tally in publishers]))
-    return np.maximum(np.column_stack([*columns, surprises]) - _ORDINARY, 0)
+    statistics: Floats = np.maximum(np.column_stack([*columns, surprises]) - _ORDINARY, 0)
+    return statistics
 
 
 def rank_publishers(publishers: dict[int, Tally], judge: Judge) -> pl.DataFrame:
-    """`publisher`, the forest's `score` and `rank` (1 is the strangest), `plain_sum`, and whether it is `odd`."""
+    """`publisher`, the forest's `score`, its `rank` from the strangest, `plain_sum`, and `odd`."""
     statistics = _statistics(list(publishers.values()), judge)
     # Far out, twice as far is not twice as strange.
     rows = np.log1p(statistics)

@@ -17,6 +17,8 @@ SECOND = 1_000_000
 MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND
 MISSING = 0
 """The key of an absent value."""
+OTHER = -2
+"""Stands for the values of a dimension that are too rare to be taken one by one."""
 
 CONVERSIONS = pl.Schema({"click": pl.Int64, "time": pl.Int64})
 _KEYS = {
@@ -37,6 +39,7 @@ _TEXTS = {
     "campaign": "campaign_id",
     "country": "country",
 }
+_MICROS = 1_000_000
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
@@ -51,7 +54,7 @@ def conversion_rows(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 class ClickRows:
-    """`row` is a record's position in the judged stream. A dimension has a key, and `<name>_text` beside it."""
+    """`row` is a position in the judged stream. A dimension has a key, and `<name>_text` beside it."""
 
     def __init__(self, settings: Settings) -> None:
         self._placeholders = Placeholders(State(0), settings.state.placeholder_ids)
@@ -82,7 +85,7 @@ class ClickRows:
             pl.Series("block", _blocks(groups)),
             pl.Series("draw", rows * _GOLDEN_RATIO % 1),
             "conversion_time",
-            "cost",
+            (pl.col("cost") * _MICROS).round().fill_null(0).cast(pl.Int64),
             time=pl.col("timestamp").clip(0),
             delay=pl.when(delay.abs() <= DAY / SECOND).then(delay),
             category=category,
@@ -108,4 +111,5 @@ def _lead_reasons(verdicts: Verdicts) -> pl.Series:
 def _blocks(groups: Groups) -> Keys:
     """A /16, or for IPv6 a /32: about what one provider is given."""
     first, second, _, _, _, mapped, high, _ = groups.T.astype(np.int64)
-    return np.where((first == 0) & (mapped > 0), 1 << 32 | high, first << 16 | second)
+    blocks: Keys = np.where((first == 0) & (mapped > 0), 1 << 32 | high, first << 16 | second)
+    return blocks

@@ -52,7 +52,7 @@ def with_rings(backend: Backend, clicks: Lazy, table: Lazy) -> tuple[Lazy, dict[
 
 
 def _links(shared: pl.DataFrame, audiences: pl.DataFrame, totals: pl.DataFrame) -> pl.DataFrame:
-    """Both ways round. By chance, a publisher's roaming visitors go to others as their audiences' sizes do."""
+    """Both ways round. By chance, visitors who roam go to other publishers in proportion to their size."""
     if shared.is_empty():
         return shared.select("publisher", "partner")
     publishers, rows = np.unique(audiences["publisher"], return_inverse=True)

@@ -18,11 +18,13 @@ from detector.review.lifting import lifted
 from detector.review.outcome import LIFTED, PUBLISHERS, Outcome
 from detector.review.profiles import rank_publishers
 from detector.review.records import CONVERSIONS, MISSING, ClickRows, conversion_rows
-from detector.review.tables import Backend, DuckDB, Lazy, looked_up, micros
+from detector.review.tables import Backend, DuckDB, InMemory, Lazy, looked_up
 from detector.review.tally import tally_by
 from detector.settings import Settings
 
 _ROWS_PER_FILE = 250_000
+_BYTES_PER_ROW = 2000
+"""At the peak of a review that is done in memory."""
 
 
 class Review:
@@ -45,6 +47,8 @@ class Review:
         self, start_us: int | None = None, end_us: int | None = None, backend: Backend | None = None
     ) -> Outcome:
         """Only clicks from `start_us` up to `end_us` are charged. The others are history to judge them by."""
+        if backend is None and self._clicks.rows * _BYTES_PER_ROW <= self._settings.review.memory_mb * 2**20:
+            backend = InMemory()
         if backend is None:
             with closing(DuckDB(self._scratch, self._settings.review.memory_mb)) as embedded:
                 return self.finish(start_us, end_us, embedded)
@@ -53,7 +57,12 @@ class Review:
         clicks, conversions = (backend.scan(each.written()) for each in (self._clicks, self._conversions))
         billed = nw.col("time").is_between(start_us or 0, 2**62 if end_us is None else end_us, closed="left")
         return review(
-            backend, clicks, conversions, billed, self._rows.fields, FindingIds(self._settings.output)
+            backend,
+            clicks,
+            conversions,
+            billed,
+            self._rows.fields,
+            FindingIds(self._settings.output, start_us),
         )
 
 
@@ -102,7 +111,7 @@ def _publishers(
 ) -> pl.DataFrame:
     named = nw.col("publisher") != MISSING
     sums = clicks.join(blamed, on="row", how="semi").group_by("publisher")
-    amounts = sums.agg(nw.len().alias("blamed_clicks"), micros(nw.col("cost")).alias("blamed_cost"))
+    amounts = sums.agg(nw.len().alias("blamed_clicks"), nw.col("cost").sum().alias("blamed_cost"))
     names = (
         clicks.filter(named).group_by("publisher").agg(nw.col("publisher_text").min().alias("publisher_id"))
     )

@@ -10,6 +10,7 @@ import polars as pl
 from detector.review.conversions import LAG_RANKS
 from detector.review.features import DELAY_BINS, Features
 from detector.review.peers import LIKE_PEERS, Conditional, conditional
+from detector.review.records import OTHER
 from detector.review.statistics import Floats, Ints, Mask
 from detector.review.tables import Backend, Lazy, case
 from detector.review.tally import Tally
@@ -19,8 +20,6 @@ _ROWS_PER_CLASS = 5000
 _ROWS_AT_ONCE = 500_000
 _MOST_VALUES = 200
 _RARE_ROWS = 2
-OTHER = -2
-"""Stands for the values of a dimension that are too rare to have a share of their own."""
 
 # Dimensions in which each publisher has a mix of its own, and the one that each depends on.
 _ITS_OWN = {
@@ -79,17 +78,12 @@ class Sample:
     def tally(self, membership: Floats | Mask) -> Tally:
         clicks = self.clicks * membership
         marked = (self._traits @ clicks.astype(np.float32)).astype(np.float64)
-        sums = (
-            clicks.sum(),
-            self.devices @ membership,
-            clicks @ self.converted,
-            self.due @ membership,
-            marked[0],
-        )
+        totals = clicks.sum(), self.devices @ membership, clicks @ self.converted, self.due @ membership
+        count, devices, won, due = map(float, totals)
         strata, lag_ranks, delays, slots = (
-            np.bincount(bins, clicks, count + 1)[1:] for bins, count in self._bins
+            np.bincount(bins, clicks, size + 1)[1:].astype(np.float64) for bins, size in self._bins
         )
-        return Tally(*map(float, sums), marked[1:], strata, lag_ranks, delays, slots)
+        return Tally(count, devices, won, due, marked[0], marked[1:], strata, lag_ranks, delays, slots)
 
 
 def _lumped(values: Ints) -> Ints:
@@ -103,7 +97,7 @@ def samples(
 ) -> Iterator[tuple[int, Sample]]:
     """One for each publisher in `sizes`, which holds its clicks. Only a few are in memory at a time.
 
-    Conversions and clicks with rare traits are sampled apart, so a small cohort in a large publisher is whole.
+    Conversions and clicks with rare traits are sampled apart, so that a small cohort stays whole.
     """
     marked = nw.col("habit_class", "network_class", "agent_class") > 0
     rare = nw.any_horizontal(marked, nw.col("busy_devices", "shared_devices"), ignore_nulls=True)

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import narwhals as nw
 import numpy as np
 
 from detector.review.features import LAG_CLASSES, Features
 from detector.review.peers import Peers
+from detector.review.records import OTHER
 from detector.review.statistics import TINY, Floats, best_range, robust_spread, share_surprise
-from detector.review.tables import Backend, Lazy, counted
+from detector.review.tables import Backend, Lazy, case, counted
 from detector.review.tally import Tally
 from detector.review.traits import TRAITS
 
@@ -45,12 +47,12 @@ class Seed:
     """How many cuts were compared by their conversions to choose this one, if it was."""
 
 
-def _odds(share: Floats) -> Floats:
-    return share / np.maximum(1 - share, TINY)  # type: ignore[no-any-return]
+def _odds(share: Any) -> Any:
+    return share / np.maximum(1 - share, TINY)
 
 
 def deviations(publishers: list[Tally], peers: Peers) -> Floats:
-    """By publisher and trait, the log odds ratio to its peers, in units of how much publishers differ in it."""
+    """By publisher and trait, the log odds ratio to its peers, in units of how much publishers differ."""
     clicks, devices = (
         np.array([[getattr(each, name)] for each in publishers]) for name in ("clicks", "devices")
     )
@@ -131,6 +133,10 @@ def _by_conversions(backend: Backend, table: Lazy, column: str) -> Iterator[tupl
     cells = table.group_by("publisher", column).agg(
         nw.col("due").sum(), counted(nw.col("lag_rank") >= 0).alias("won")
     )
+    # Values too small to judge are taken together, or a field with one for each click would fill the memory.
+    small = (nw.col("due") < 1) & nw.lit(column != "delay_bin")
+    cells = cells.with_columns(case(small, OTHER, nw.col(column)).alias(column))
+    cells = cells.group_by("publisher", column).agg(nw.col("due", "won").sum())
     cells = cells.filter(nw.col("due").sum().over("publisher") >= 2 * _LEAST_DUE)
     for (publisher,), own in (
         backend.fetch(cells).sort("publisher", column).group_by("publisher", maintain_order=True)
@@ -145,6 +151,7 @@ def _by_conversions(backend: Backend, table: Lazy, column: str) -> Iterator[tupl
         others = share_surprise(1 - seen / max(won.sum(), 1), 1 - owed / due.sum(), won.sum())
         ratio = _odds(seen / max(won.sum(), 1)) / np.maximum(_odds(owed / due.sum()), TINY)
         others *= ratio <= 1 - 1.5 * _LEAST_FRAUD
+        others *= own[column].to_numpy()[first] != OTHER
         tries = max(1, int((due >= 1).sum()))
         best = int(np.argmax(others))
         if others[best] >= _LEAST_SHORTFALL + np.log(tries):

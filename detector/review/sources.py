@@ -1,4 +1,4 @@
-"""Cohorts that run across publishers: the clicks of one device, address or network, or aimed at one campaign."""
+"""Cohorts across publishers: the clicks of one device, address or network, or aimed at one campaign."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -33,49 +33,41 @@ class Source:
     cohort: Tally
 
 
-def with_targets(table: Lazy) -> Lazy:
-    return table.with_columns(target=case(nw.col("campaign_sought"), nw.col("campaign"), MISSING))
-
-
 def convict_sources(
-    backend: Backend, features: Features, table: Lazy, judge: Judge
+    backend: Backend, features: Features, judge: Judge
 ) -> Iterator[tuple[list[Source], Lazy]]:
     """For each level, the convicted sources, and their clicks with its number among them as `source`."""
+    # A source is not to blame for how poorly the publishers that it visits convert.
+    sums = features.table.group_by("publisher").agg(counted(nw.col("converted")), nw.col("due").sum())
+    quality = ((nw.col("converted") + 1) / (nw.col("due") + 1)).clip(0, 1)
+    table = features.table.join(
+        backend.keep(sums.select("publisher", quality=quality)), on="publisher"
+    ).with_columns(
+        due=nw.col("due") * nw.col("quality"),
+        target=case(nw.col("campaign_sought"), nw.col("campaign"), MISSING),
+    )
     for level in LEVELS:
-        keys = _candidates(backend, table, level)
+        keys, tested = _candidates(backend, table, level)
         if keys.is_empty():
             continue
-        tallies = tally_by(
-            backend,
-            features,
-            backend.keep(table.join(backend.send(keys), on=level, how="semi")),
-            level,
-            across=True,
-        )
+        theirs = backend.keep(table.join(backend.send(keys), on=level, how="semi"))
+        tallies = tally_by(backend, features, theirs, level, across=True)
         sources = [Source(level, key, judge.facts(tally), tally) for key, tally in tallies.items()]
-        if guilty := convicted(sources):
+        if guilty := convicted(sources, tested):
             numbered = backend.send(
                 pl.DataFrame({level: [each.key for each in guilty]}).with_row_index("source")
             )
-            yield guilty, table.join(numbered, on=level)
+            yield guilty, theirs.join(numbered, on=level)
             table = table.join(numbered, on=level, how="anti")
 
 
-def _candidates(backend: Backend, table: Lazy, level: str) -> pl.DataFrame:
+def _candidates(backend: Backend, table: Lazy, level: str) -> tuple[pl.DataFrame, int]:
+    """The sources worth a closer look, and how many were tested to find them."""
     known = table.filter(nw.col(level) != MISSING)
     large = known.group_by(level).agg(nw.len()).filter(nw.col("len") >= LEAST_CLICKS)
-    sums = (
-        known.join(large, on=level, how="semi")
-        .group_by(level)
-        .agg(
-            nw.len(),
-            nw.col("due").sum(),
-            counted(nw.col("lag_rank") >= 0).alias("won"),
-            counted(nw.col(_TELLING)),
-        )
-    )
-    common = nw.max_horizontal(_TELLING) >= _MARKED * nw.col("len")
-    barren = (nw.col("due") >= _LEAST_DUE) & (nw.col("won") <= _FEW * nw.col("due"))
-    return backend.fetch(
-        sums.filter(common | barren).top_k(_MOST_CANDIDATES, by=["len", level]).select(level)
-    )
+    sums = known.join(large, on=level, how="semi").group_by(level)
+    tallies = sums.agg(nw.len(), nw.col("due").sum(), counted(nw.col("converted", *_TELLING)))
+    marked, testable = nw.max_horizontal(_TELLING) >= _MARKED * nw.col("len"), nw.col("due") >= _LEAST_DUE
+    suspect = marked | (nw.col("converted") <= _FEW * nw.col("due"))
+    tested = backend.fetch(tallies.filter(marked | testable).select(level, "len", suspect=suspect))
+    return tested.filter("suspect").top_k(_MOST_CANDIDATES, by=["len", level]).select(level), len(tested)

@@ -11,7 +11,8 @@ Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 TINY = 1e-9
-_MAD_TO_DEVIATION = 1.4826
+_DEVIATIONS_BETWEEN = 1.42
+"""A normal's 35th and 85th percentiles. Fraud crowds the lower tail of conversion rates."""
 
 
 def count_surprise(observed: Any, expected: Any) -> Floats:
@@ -41,7 +42,8 @@ def excess_share(share: Any, usual: Any) -> Floats:
 
 def robust_spread(values: Floats, noise_variance: Floats) -> float:
     """The standard deviation of what the values measure, less their own noise and unmoved by outliers."""
-    deviation = _MAD_TO_DEVIATION * np.median(np.abs(values - np.median(values)))
+    low, high = np.quantile(values, (0.35, 0.85))
+    deviation = (high - low) / _DEVIATIONS_BETWEEN
     return float(np.sqrt(max(0.0, deviation**2 - np.median(noise_variance))))
 
 

@@ -24,8 +24,26 @@ class Backend(Protocol):
         """A small table, for joining to large ones."""
 
 
+class InMemory:
+    """Polars, which starts at once: for periods that fit in memory."""
+
+    def scan(self, folder: Path) -> Lazy:
+        return nw.from_native(pl.scan_parquet(sorted(folder.iterdir()), glob=False))
+
+    def keep(self, table: Lazy) -> Lazy:
+        return self.send(self.fetch(table))
+
+    def fetch(self, table: Lazy) -> pl.DataFrame:
+        frame: pl.DataFrame = table.to_native().collect()
+        # Counts come unsigned, which would not survive a subtraction.
+        return frame.with_columns(pl.col(pl.UInt32).cast(pl.Int64))
+
+    def send(self, table: pl.DataFrame) -> Lazy:
+        return nw.from_native(table.lazy())
+
+
 class DuckDB:
-    """The embedded backend. What does not fit in `memory_mb` goes to `scratch`."""
+    """For periods of any size. What does not fit in `memory_mb` goes to `scratch`."""
 
     def __init__(self, scratch: Path, memory_mb: int) -> None:
         import duckdb
@@ -74,8 +92,3 @@ def counted(condition: nw.Expr) -> nw.Expr:
 
 def case(condition: nw.Expr, value: nw.Expr | float, otherwise: nw.Expr | float) -> nw.Expr:
     return nw.when(condition).then(value).otherwise(otherwise)
-
-
-def micros(cost: nw.Expr) -> nw.Expr:
-    """An aggregation: costs in millionths, each rounded as the totals round it."""
-    return (cost.fill_null(0.0) * 1_000_000).round().cast(nw.Int64).sum()

@@ -1,7 +1,7 @@
 """A cohort in numbers: all that its evidence is drawn from."""
 
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import Any, Self
 
 import narwhals as nw
 import numpy as np
@@ -45,7 +45,7 @@ class Tally:
 def tally_by(
     backend: Backend, features: Features, table: Lazy, key: str, *, across: bool = False
 ) -> dict[int, Tally]:
-    """A tally for each value of `key`, of which there must be few. With `across`, a value spans publishers."""
+    """One for each value of `key`, of which there must be few. With `across`, a value spans publishers."""
     devices = (1 / nw.col("actor_clicks") if across else nw.col("weight")).alias("devices")
     sums = (nw.len(), nw.col("devices", "due").sum(), counted(nw.col("converted", "instant", *CODES)))
     totals = backend.fetch(table.with_columns(devices).group_by(key).agg(sums)).sort(key)
@@ -60,7 +60,7 @@ def tally_by(
         ]
         return grid
 
-    parts = (
+    parts: tuple[Any, ...] = (
         *(totals[name].to_list() for name in ("len", "devices", "converted", "due", "instant")),
         totals.select(CODES).to_numpy().astype(np.float64),
         histogram("stratum", features.peers.strata),
@@ -68,4 +68,4 @@ def tally_by(
         histogram("delay_bin", np.arange(DELAY_BINS)),
         histogram("slot", features.peers.slots),
     )
-    return {value: Tally(*rest) for value, *rest in zip(keys, *parts, strict=True)}
+    return dict(zip(keys, map(Tally, *parts), strict=True))

@@ -30,7 +30,7 @@ class Trait:
     phrase: str
     """Completes "80% of these clicks ...". It holds no id, and may name the devices' `Limits`."""
     ramp: tuple[float, float] = (0.25, 0.7)
-    """Of the clicks that would not usually have it, the shares at which it starts to count and counts in full."""
+    """Of the clicks that would not usually have it, the shares at which it starts to count and is full."""
     proven: bool = False
     """It is itself a test of many clicks, so one device can show it."""
 
@@ -73,8 +73,8 @@ TRAITS = (
         "throwaway_devices",
         "device",
         Rarity.RARE,
-        "Devices click many times in one visit, and never return",
-        "came from devices that clicked at least {throwaway} times in one visit and were never seen again",
+        "Devices click many times in one sitting, and never return",
+        "came from devices that clicked at least {throwaway} times in one sitting and were never seen again",
     ),
     Trait(
         "one_click_devices",
@@ -203,7 +203,9 @@ TRAITS = (
         "Devices never come back",
         "came from devices that made one visit and were never seen again",
     ),
-    Trait("no_device_id", CROWD, Rarity.COMMON, "Clicks carry no device id", "carried no device id"),
+    Trait(
+        "no_device_id", CROWD, Rarity.COMMON, "Clicks carry no device id", "carried no device id of their own"
+    ),
     Trait("no_impression", CROWD, Rarity.COMMON, "Clicks have no impression", "had no impression"),
     Trait(
         "bursts", CROWD, Rarity.OCCASIONAL, "Clicks come in short bursts", "came in bursts of a few minutes"
@@ -249,42 +251,4 @@ TRAITS = (
     ),
 )
 
-_ANY_SITE = {"few_user_agents", "no_device_id", "no_impression", "one_platform"}
-INNOCENT_CAUSES = {
-    "an office, a campus or a proxy": _ANY_SITE
-    | {
-        "few_addresses",
-        "few_networks",
-        "listed_networks",
-        "outdated_browsers",
-        "shared_devices",
-        "ring_devices",
-        "bursts",
-        "repeat_devices",
-        "one_visit_devices",
-        "at_night",
-    },
-    "a loyal audience": _ANY_SITE
-    | {"dominant_devices", "busy_devices", "very_busy_devices", "repeat_devices", "shared_devices"},
-    "people who click a lot, everywhere": _ANY_SITE
-    | {
-        "busy_devices",
-        "very_busy_devices",
-        "dominant_devices",
-        "sleepless_devices",
-        "shared_devices",
-        "ring_devices",
-        "changing_networks",
-        "campaign_sought",
-    },
-    "an audience with old devices": _ANY_SITE | {"outdated_browsers", "repeat_devices", "one_visit_devices"},
-    "a new ad format, or a wrong clock": _ANY_SITE
-    | {"unlike_delays", "impossible_timing", "surge", "one_visit_devices"},
-    "visitors who come to buy": _ANY_SITE
-    | {"quick_conversions", "too_many_conversions", "one_visit_devices"},
-    "an app that opens at once": _ANY_SITE | {"instant_conversions", "one_visit_devices"},
-    "a page that sets no lasting id": _ANY_SITE
-    | {"one_click_devices", "throwaway_devices", "one_visit_devices"},
-}
-"""Oddities of several families that one honest cause brings together. Those of one cause count once."""
 CODES = [trait.code for trait in TRAITS]

@@ -1,4 +1,4 @@
-"""Evidence in sentences that can be sent to a publisher: what was observed, what was expected, and of whom."""
+"""Evidence in sentences for a publisher: what was observed, what was expected, and of whom."""
 
 from datetime import UTC, datetime
 
@@ -13,7 +13,8 @@ from detector.review.traits import TRAITS
 
 _PHRASES = {trait.code: trait.phrase for trait in TRAITS}
 _CONVERTED = "{Observed} of {these} converted; {expected} would be usual for their campaigns"
-_LAG = "{Observed} of the {among} conversions credited to these clicks came %s of the same campaigns' conversions; {expected} would be usual"
+_CREDITED = "{Observed} of the {among} conversions credited to these clicks came "
+_LAG = _CREDITED + "%s; {expected} would be usual"
 # Each with its summary and its sentence.
 _OTHERS = {
     "no_conversions": ("None of the clicks converted", _CONVERTED),
@@ -26,14 +27,20 @@ _OTHERS = {
     ),
     "instant_conversions": (
         "Conversions follow the clicks within seconds",
-        f"{{Observed}} of the {{among}} conversions credited to these clicks came within {INSTANT_SECONDS} s of the click; "
+        _CREDITED + f"within {INSTANT_SECONDS} s of the click; "
         "no more than {expected} would be usual for their campaigns",
     ),
-    "quick_conversions": ("Conversions follow the clicks too soon", _LAG % "as soon as the quickest {width}"),
-    "slow_conversions": ("Conversions follow the clicks too late", _LAG % "as late as the slowest {width}"),
+    "quick_conversions": (
+        "Conversions follow the clicks too soon",
+        _LAG % "as soon as the quickest {width} in their campaigns",
+    ),
+    "slow_conversions": (
+        "Conversions follow the clicks too late",
+        _LAG % "as late as the slowest {width} in their campaigns",
+    ),
     "alike_conversions": (
         "Conversions follow the clicks after much the same time",
-        _LAG % "after delays that cover only {width}",
+        _LAG % "after much the same time, a range that holds {width} of their campaigns' conversions",
     ),
     "unlike_delays": (
         "The clicks follow the ad after other delays than the publisher's visitors take",
@@ -54,7 +61,7 @@ _OTHERS = {
         "would suggest {expected}",
     ),
 }
-_TRAIT = "{share} of {these} %s, against {usual} of all clicks from the same countries and platforms"
+_TRAIT = "{share} of {these} %s, against {usual} at a typical publisher, in the same countries and platforms"
 
 MEANINGS = {trait.code: trait.summary for trait in TRAITS} | {code: each[0] for code, each in _OTHERS.items()}
 """Every code that evidence can have."""

@@ -1,0 +1,37 @@
+"""Innocent causes: oddities of several families that honest traffic brings together, and that count once."""
+
+from dataclasses import dataclass
+
+_ANY_SITE = "few_user_agents no_device_id no_impression one_platform"
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    name: str
+    signs: frozenset[str]
+    """It is possible only where one of these is found."""
+    explains: frozenset[str]
+
+
+def _cause(name: str, signs: str, brings: str) -> Cause:
+    return Cause(name, frozenset(signs.split()), frozenset(f"{signs} {brings} {_ANY_SITE}".split()))
+
+
+INNOCENT_CAUSES = (
+    _cause(
+        "an office, a campus or a proxy",
+        "few_addresses few_networks listed_networks",
+        "outdated_browsers shared_devices ring_devices bursts repeat_devices one_visit_devices at_night",
+    ),
+    _cause(
+        "people who click a lot",
+        "busy_devices very_busy_devices dominant_devices sleepless_devices",
+        "repeat_devices shared_devices ring_devices changing_networks campaign_sought",
+    ),
+    _cause("sister sites", "shared_devices", "repeat_devices"),
+    _cause("an audience with old devices", "outdated_browsers", "repeat_devices one_visit_devices"),
+    _cause("a new ad format, or a wrong clock", "unlike_delays impossible_timing", "surge one_visit_devices"),
+    _cause("visitors who come to buy", "quick_conversions", "too_many_conversions one_visit_devices"),
+    _cause("an app that opens at once", "instant_conversions", "one_visit_devices"),
+    _cause("a page that sets no lasting id", "one_click_devices throwaway_devices", "one_visit_devices"),
+)
