@@ -51,8 +51,8 @@ class Conversions:
     def warnings(self, joined: "Joined", click_mapping: Mapping[str, str]) -> list[str]:
         if joined.early > _MANY_EARLY * joined.joined:
             return [
-                f"{joined.early:,} of {counted(joined.joined, 'conversion')} are dated before their click, so "
-                "their delays mislead the review. Check the time zones of both (input.conversion_settings)."
+                f"{joined.early:,} of {counted(joined.joined, 'conversion')} are dated before their click, "
+                "so their delays mislead the review. Check their time zone (input.conversion_settings)."
             ]
         if joined.joined:
             return []

@@ -9,7 +9,7 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 
-from detector.review.evidence import CONVERSIONS, Fact, Judge, strongest, weight_of
+from detector.review.evidence import CONVERSIONS, Fact, Judge, one_period, one_placement, strongest, weight_of
 from detector.review.features import LAG_CLASSES
 from detector.review.mixture import Profile, fit_profile
 from detector.review.sample import Sample
@@ -22,6 +22,8 @@ SURE = 0.8
 """A click is charged when its chance of being in a convicted cohort is this high."""
 _OUTSIDE = 0.03
 _SAME_COHORT = 0.8
+_ANCHORED = 0.3
+_CERTAIN = 20.0
 _FIRST_ROUNDS, _LATER_ROUNDS = 4, 16
 _WORTH_FITTING = 2.5
 _SETTLED = 9
@@ -51,12 +53,23 @@ def cases_of(publisher: int, sample: Sample, seeds: list[Seed], judge: Judge) ->
         if gone >= _SAME_COHORT * seed.excess or sample.clicks @ cut < LEAST_CLICKS:
             continue
         timed, membership = seed.column == "outcome", _start(sample, seed, cut, everything)
+        strayed = False
         for rounds in (_FIRST_ROUNDS, _LATER_ROUNDS):
-            if seed.column != WHOLE:
+            if seed.column != WHOLE and not strayed:
                 membership = fit_profile(sample, membership, rounds, with_outcome=timed)[1]
+                # A few busy bots must not take a crowd of their neighbours with them.
+                if (
+                    strayed := seed.proven
+                    and (sample.devices * membership) @ cut < _ANCHORED * sample.devices @ membership
+                ):
+                    membership = cut.astype(np.float64)
             soft, sure = sample.tally(membership), sample.tally(membership >= SURE)
             rest = everything - soft
             found = [*judge.oddities(soft, rest), *judge.outcomes(sure, rest, everything if timed else None)]
+            if timed:
+                found.append(one_period(sure, rest))
+            if seed.placed and sample.clicks @ (cut & (membership >= SURE)) >= _SAME_COHORT * sure.clicks:
+                found.append(one_placement(sure, rest))
             facts = strongest([_discounted(fact, seed) for fact in found])
             promising = weight_of(facts) > _WORTH_FITTING or sure.share("shared_devices") >= _MOSTLY
             if not promising:
@@ -64,7 +77,9 @@ def cases_of(publisher: int, sample: Sample, seeds: list[Seed], judge: Judge) ->
         if sure.clicks < LEAST_CLICKS:
             continue
         profile = Profile(-np.inf, [])
-        if promising:
+        if strayed:
+            profile = Profile(-_CERTAIN, [(seed.column, np.array(seed.values), np.array([2 * _CERTAIN]))])
+        elif promising:
             profile, membership = fit_profile(
                 sample, membership, _FIRST_ROUNDS, with_outcome=timed, most_people=_most_people(rest, judge)
             )

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-_ANY_SITE = "few_user_agents no_device_id no_impression one_platform"
+_ANY_APP = "few_user_agents no_device_id no_impression"
+_ANY_SITE = f"{_ANY_APP} one_platform"
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,8 +14,8 @@ class Cause:
     explains: frozenset[str]
 
 
-def _cause(name: str, signs: str, brings: str) -> Cause:
-    return Cause(name, frozenset(signs.split()), frozenset(f"{signs} {brings} {_ANY_SITE}".split()))
+def _cause(name: str, signs: str, brings: str, also: str = _ANY_SITE) -> Cause:
+    return Cause(name, frozenset(signs.split()), frozenset(f"{signs} {brings} {also}".split()))
 
 
 INNOCENT_CAUSES = (
@@ -31,7 +32,9 @@ INNOCENT_CAUSES = (
     _cause("sister sites", "shared_devices", "repeat_devices"),
     _cause("an audience with old devices", "outdated_browsers", "repeat_devices one_visit_devices"),
     _cause("a new ad format, or a wrong clock", "unlike_delays impossible_timing", "surge one_visit_devices"),
-    _cause("visitors who come to buy", "quick_conversions", "too_many_conversions one_visit_devices"),
-    _cause("an app that opens at once", "instant_conversions", "one_visit_devices"),
+    _cause(
+        "visitors who come to buy", "quick_conversions", "too_many_conversions one_visit_devices one_period"
+    ),
+    _cause("an app that opens at once", "instant_conversions", "one_visit_devices", _ANY_APP),
     _cause("a page that sets no lasting id", "one_click_devices throwaway_devices", "one_visit_devices"),
 )

@@ -32,6 +32,7 @@ _FACT = 0.5
 _MOST_CLEARING = 8
 _MOST_SHORTFALL = 10
 _LEAST_REST = 20
+_MOSTLY = 0.5
 _ENOUGH_DEVICES = 20
 """Among thousands of devices, a handful can be found that share any trait."""
 _WIDEST_RANGE = 0.35
@@ -54,7 +55,7 @@ class Fact:
 
 
 def _strength(
-    rarity: Rarity, excess: float | Floats, ramp: tuple[float, float], surprise: float | Floats
+    rarity: float, excess: float | Floats, ramp: tuple[float, float], surprise: float | Floats
 ) -> float:
     """As far as the cohort is marked, and no further than chance allows."""
     return max(0.0, min(rarity * float(np.interp(excess, ramp, (0, 1))), float(surprise) - _CHANCE))
@@ -63,6 +64,13 @@ def _strength(
 class Judge:
     def __init__(self, features: Features) -> None:
         self.quality, self.peers = Quality(features.quality_spread), features.peers
+        # A trait that is rare in most networks proves little in one where it is not.
+        self._rarities = [
+            trait.rarity
+            if trait.rarity is Rarity.INHUMAN or trait.commonest > _MOSTLY
+            else min(trait.rarity, Rarity.OCCASIONAL - np.log(share + TINY))
+            for trait, share in zip(TRAITS, features.peers.overall, strict=True)
+        ]
 
     def oddities(self, cohort: Tally, rest: Tally | None) -> list[Fact]:
         """`rest` is the other traffic of the cohort's publisher."""
@@ -84,13 +92,19 @@ class Judge:
     def outcomes(self, cohort: Tally, rest: Tally | None, rated: Tally | None = None) -> list[Fact]:
         """What conversions say. If they cut the cohort, its rate is weighed on `rated` instead."""
         timing, fact = _timing(cohort), self.shortfall(rated or cohort, None if rated else rest)
+        shortfall = fact
         surplus = float(
             np.clip(self.quality.surplus(fact.observed, fact.expected) - _CHANCE, 0, Rarity.EXTREME)
         )
         if fact.strength < 0 and max([surplus, *(each.strength for each in timing)]) >= _DOUBT:
             # Conversions that come at the wrong time clear nobody, and too many of them tell against it.
             fact = replace(fact, code="too_many_conversions", strength=surplus)
-        return [*timing, fact]
+        # A tester, or one keen buyer, converts in a way of their own.
+        enough = min(1, cohort.devices / _ENOUGH_DEVICES)
+        return [
+            each if each is shortfall else replace(each, strength=each.strength * enough)
+            for each in (*timing, fact)
+        ]
 
     def facts(self, cohort: Tally, rest: Tally | None = None) -> list[Fact]:
         return strongest([*self.oddities(cohort, rest), *self.outcomes(cohort, rest)])
@@ -105,9 +119,9 @@ class Judge:
         surprise = share_surprise(cohort.observed / clicks, expected / clicks, cohort.devices)
         facts = []
         for at, trait in enumerate(TRAITS):
-            if excess[at] > trait.ramp[0]:
+            if excess[at] > trait.ramp[0] and usual[at] < trait.commonest:
                 strength = _strength(
-                    trait.rarity, excess[at], trait.ramp, np.inf if trait.proven else surprise[at]
+                    self._rarities[at], excess[at], trait.ramp, np.inf if trait.proven else surprise[at]
                 )
                 strength *= 1 if trait.proven else min(1, cohort.devices / _ENOUGH_DEVICES)
                 facts.append(
@@ -143,6 +157,23 @@ class Judge:
             Rarity.UNUSUAL, 1 - expected / observed, (0.1, 0.35), count_surprise(observed, expected)
         )
         return [Fact("surge", CROWD, strength, observed, expected, observed, (int(first), int(last) + 1))]
+
+
+def one_period(cohort: Tally, rest: Tally) -> Fact:
+    """For a cohort that is too small to raise its publisher's traffic."""
+    usual = (rest.slots + TINY) / (rest.slots + TINY).sum()
+    first, stop = best_range(cohort.slots, usual, cohort.devices, 2 * _WIDEST_RANGE)
+    share, expected = cohort.slots[first:stop].sum() / max(cohort.clicks, 1), usual[first:stop].sum()
+    surprise = share_surprise(share, expected, min(cohort.devices, rest.devices)) - np.log(len(usual))
+    strength = _strength(Rarity.UNUSUAL, excess_share(share, expected), (0.6, 0.9), surprise)
+    clicks = cohort.clicks
+    return Fact("one_period", CROWD, strength, share * clicks, expected * clicks, clicks, (first, stop))
+
+
+def one_placement(cohort: Tally, rest: Tally) -> Fact:
+    """A placement is drawn by the publisher and not by us, so that it alone fails to convert is a fact."""
+    strength = Rarity.UNUSUAL.value * bool(converts(rest.won, rest.due))
+    return Fact("one_placement", "placement", strength, rest.won, rest.due, cohort.clicks)
 
 
 def strongest(facts: list[Fact]) -> list[Fact]:

@@ -103,7 +103,8 @@ def extract_features(backend: Backend, judged: Lazy, won: Lazy, fields: list[str
     table = table.with_columns(
         everyone=nw.lit(0),
         # Nobody buys in proportion to how much they click.
-        due=nw.col("due") * case(nw.col("very_busy_devices"), _HEAVY_USERS_RATE, 1.0),
+        due=nw.col("due")
+        * case(nw.col("very_busy_devices") | nw.col("dominant_devices"), _HEAVY_USERS_RATE, 1.0),
         converted=nw.col("lag_rank") >= 0,
         device_class=click_bin + _CLICK_BINS * (_flag("repeat_devices", 1) + 2 * reach),
         **{

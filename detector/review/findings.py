@@ -29,7 +29,7 @@ _TEXTS = [f"{name}_text" for name in ("publisher", "device", "address", "campaig
 _SHARED_BY, _SHARED_LIFT = 0.2, 2
 _TELLING_DUE = 5
 _LEAST_FACTS = 2
-_BEYOND_THE_FINDING = ("ring_conversions", "convicted_devices")
+_BEYOND_THE_FINDING = ("ring_conversions", "convicted_devices", "one_placement")
 _STRAY_SHARE = 0.001
 _KINDS = {
     "publisher": "publisher",
@@ -168,7 +168,7 @@ class FindingWriter:
             text = sentence(fact, self._features) + f" (mostly {names})" * (
                 bool(names) and fact.code in _ABOUT_NETWORKS
             )
-            if fact not in recounted:
+            if fact not in recounted and fact.code not in _BEYOND_THE_FINDING:
                 text = text.replace("these ", "the whole cohort's ", 1)
             evidence.append(
                 Evidence(fact.code, round(float(fact.observed)), round(float(fact.expected), 1), text)

@@ -7,8 +7,6 @@ from detector.review.quality import LEAST_CONVERSIONS, LEAST_RATE, converts
 from detector.review.tables import Lazy, counted
 
 _BUSY_CLICKS = 10
-_SEVERAL_DEVICES = 3
-_ROUTINE = 0.05
 
 
 def lifted(left: Lazy) -> Lazy:
@@ -24,21 +22,16 @@ def lifted(left: Lazy) -> Lazy:
     for scope in ("actor", "publisher", "everyone"):
         of_devices = of_devices.join(_converting(theirs, scope), on=scope, how="anti")
     timed = left.filter(nw.col("impossible_timing"))
-    wrong_clocks = timed.join(_wrong_clocks(left, timed), on="publisher", how="semi")
+    wrong_clocks = timed.join(_wrong_clocks(timed), on="publisher", how="semi")
     return nw.concat(
         [flagged.join(of_devices, on="row", how="anti").select("row"), wrong_clocks.select("row")]
     )
 
 
-def _wrong_clocks(left: Lazy, timed: Lazy) -> Lazy:
-    """Publishers whose such clicks convert; or are routine but too few to tell, while others' do convert."""
-    sums = timed.group_by("everyone", "publisher").agg(nw.len(), nw.col("due", "weight").sum())
-    sums = sums.join(left.group_by("publisher").agg(nw.len().alias("all")), on="publisher")
-    untested = sums.filter(
-        nw.col("due") < LEAST_CONVERSIONS / LEAST_RATE,
-        nw.col("weight") >= _SEVERAL_DEVICES,
-        nw.col("len") >= _ROUTINE * nw.col("all"),
-    )
+def _wrong_clocks(timed: Lazy) -> Lazy:
+    """Publishers whose such clicks convert; or are too few to tell, while those of all publishers do."""
+    sums = timed.group_by("everyone", "publisher").agg(nw.col("due").sum())
+    untested = sums.filter(nw.col("due") < LEAST_CONVERSIONS / LEAST_RATE)
     vouched = untested.join(_converting(timed, "everyone"), on="everyone").select("publisher")
     return nw.concat([_converting(timed, "publisher"), vouched])
 

@@ -40,6 +40,8 @@ class Peers:
     """Each stratum's."""
     traits: Floats
     """By stratum, the share of clicks with each trait."""
+    overall: Floats
+    """The same over all strata."""
     rhythms: Floats
     """By stratum, the share of clicks in each of `slots`."""
     spreads: dict[str, Conditional]
@@ -67,7 +69,7 @@ def describe_peers(backend: Backend, table: Lazy) -> Peers:
     strata = backend.fetch(cells.group_by("stratum").agg(nw.col("len", *CODES).sum(), kinds)).sort("stratum")
     trait, clicks, prior = pl.col(CODES), pl.col("len"), _PRIOR_DEVICES**0.5
     shares = strata.select((trait + prior * trait.sum() / clicks.sum()) / (clicks + prior))
-    spreads = {}
+    overall, spreads = strata.select(trait.sum() / clicks.sum()).to_numpy()[0], {}
     for column, parent in LIKE_PEERS.items():
         counts = backend.fetch(table.group_by(column, parent).agg(nw.col("weight").sum())).sort(
             column, parent
@@ -76,5 +78,10 @@ def describe_peers(backend: Backend, table: Lazy) -> Peers:
         spreads[column] = conditional(values, parents, counts["weight"].to_numpy())
     rhythms = spreads["slot"].shares[np.searchsorted(spreads["slot"].parents, strata["country"].to_numpy())]
     return Peers(
-        strata["stratum"].to_numpy(), strata["platform"].to_numpy(), shares.to_numpy(), rhythms, spreads
+        strata["stratum"].to_numpy(),
+        strata["platform"].to_numpy(),
+        shares.to_numpy(),
+        overall,
+        rhythms,
+        spreads,
     )

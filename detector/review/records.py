@@ -17,6 +17,8 @@ SECOND = 1_000_000
 MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND
 MISSING = 0
 """The key of an absent value."""
+FIELD = "field_"
+"""How the columns of the user's own dimensions begin."""
 OTHER = -2
 """Stands for the values of a dimension that are too rare to be taken one by one."""
 
@@ -58,7 +60,7 @@ class ClickRows:
 
     def __init__(self, settings: Settings) -> None:
         self._placeholders = Placeholders(State(0), settings.state.placeholder_ids)
-        self.fields = {f"field_{number}": name for number, name in enumerate(settings.review.dimensions)}
+        self.fields = {f"{FIELD}{number}": name for number, name in enumerate(settings.review.dimensions)}
         """The user's own dimensions, by their columns."""
         self._networks, self._position = load_networks(settings), 0
 

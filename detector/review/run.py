@@ -23,7 +23,7 @@ from detector.review.tally import tally_by
 from detector.settings import Settings
 
 _ROWS_PER_FILE = 250_000
-_BYTES_PER_ROW = 2000
+_BYTES_PER_ROW = 1000
 """At the peak of a review that is done in memory."""
 
 

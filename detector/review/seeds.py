@@ -9,7 +9,7 @@ import numpy as np
 
 from detector.review.features import LAG_CLASSES, Features
 from detector.review.peers import Peers
-from detector.review.records import OTHER
+from detector.review.records import FIELD, OTHER
 from detector.review.statistics import TINY, Floats, best_range, robust_spread, share_surprise
 from detector.review.tables import Backend, Lazy, case, counted
 from detector.review.tally import Tally
@@ -45,6 +45,11 @@ class Seed:
     proven: bool = False
     tries: float | None = None
     """How many cuts were compared by their conversions to choose this one, if it was."""
+
+    @property
+    def placed(self) -> bool:
+        """Whether it is a placement, or a value of one of the user's own fields."""
+        return self.column == "placement" or self.column.startswith(FIELD)
 
 
 def _odds(share: Any) -> Any:

@@ -20,6 +20,7 @@ _MOST_CANDIDATES = 5000
 _MARKED = 0.8
 _LEAST_DUE = 4
 _FEW = 0.3
+_POOR_QUALITY = 0.5
 _TELLING = [
     trait.code for trait in TRAITS if trait.proven or trait.code in ("campaign_sought", "changing_networks")
 ]
@@ -39,7 +40,7 @@ def convict_sources(
     """For each level, the convicted sources, and their clicks with its number among them as `source`."""
     # A source is not to blame for how poorly the publishers that it visits convert.
     sums = features.table.group_by("publisher").agg(counted(nw.col("converted")), nw.col("due").sum())
-    quality = ((nw.col("converted") + 1) / (nw.col("due") + 1)).clip(0, 1)
+    quality = ((nw.col("converted") + 1) / (nw.col("due") + 1) / _POOR_QUALITY).clip(0, 1)
     table = features.table.join(
         backend.keep(sums.select("publisher", quality=quality)), on="publisher"
     ).with_columns(

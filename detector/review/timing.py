@@ -15,6 +15,7 @@ _NIGHT_LEVEL = 0.4
 _NIGHT_CLICKS = 500
 _BURST = 3 * MINUTE
 _BURST_LIFT = 3
+_LEAST_COVERED = 10
 
 
 def slot_width(backend: Backend, clicks: Lazy) -> int:
@@ -40,7 +41,10 @@ def with_time_traits(backend: Backend, clicks: Lazy, table: Lazy) -> Lazy:
     counts = clicks.with_columns(burst).group_by(place).agg(nw.col("visit_weight").sum().alias("visits"))
     counts = counts.with_columns(stretch=nw.col("burst") // (HOUR // _BURST))
     around = nw.col("visits").sum().over("publisher", "stretch") - nw.col("visits")
-    counts = counts.with_columns(usual=around / (HOUR // _BURST - 1))
+    # Only over the part of the hour that the log covers.
+    covered = counts.group_by("stretch").agg(nw.col("burst").n_unique().alias("covered"))
+    counts = counts.join(covered.filter(nw.col("covered") >= _LEAST_COVERED), on="stretch")
+    counts = counts.with_columns(usual=around / (nw.col("covered") - 1))
     bursts = counts.filter(far_above(nw.col("visits"), nw.col("usual"), _BURST_LIFT))
     bursts = backend.keep(bursts.with_columns(bursts=nw.lit(True)))
     return looked_up(table, bursts, place, bursts=False).drop("hour", "burst")

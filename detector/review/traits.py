@@ -34,6 +34,13 @@ class Trait:
     proven: bool = False
     """It is itself a test of many clicks, so one device can show it."""
 
+    @property
+    def commonest(self) -> float:
+        """The usual share from which it marks nothing, as "never seen again" does not in a minute's clicks."""
+        if self.rarity is Rarity.INHUMAN:
+            return 1.0
+        return 0.9 if self.rarity is Rarity.COMMON or self.ramp[0] > 0.5 else 0.5
+
 
 TRAITS = (
     Trait(

@@ -55,6 +55,15 @@ _OTHERS = {
         "The devices belong to a botnet",
         "All of {these} came from devices whose clicks on a ring of other publishers are fraud",
     ),
+    "one_placement": (
+        "One placement or sub-source fails to convert, where the others do",
+        "These clicks came through one placement or sub-source; the publisher's other clicks "
+        "brought {observed} conversions, where {expected} would be usual",
+    ),
+    "one_period": (
+        "The clicks all fall in one part of the period",
+        "{share} of {these} came from {start} to {end} UTC, against {usual} of the publisher's other clicks",
+    ),
     "surge": (
         "The publisher's traffic rose while the clicks came",
         "From {start} to {end} UTC the publisher had {among} clicks; its own traffic at other times "
@@ -94,6 +103,7 @@ def sentence(fact: Fact, features: Features) -> str:
     limits, among = features.limits, max(fact.among, 1)
     words: dict[str, object] = {
         "Observed": _number(round(fact.observed)) if fact.observed >= 0.5 else "None",
+        "observed": _number(round(fact.observed)),
         "expected": _number(fact.expected),
         "among": _number(round(among)),
         "these": f"these {among:,.0f} clicks",
@@ -109,7 +119,7 @@ def sentence(fact: Fact, features: Features) -> str:
     if fact.span:
         first, stop = fact.span
         words["width"], words["delays"] = _percent((stop - first) / LAG_RANKS), _delays(first, stop)
-        if fact.code == "surge":
+        if fact.code in ("surge", "one_period"):
             slots = features.peers.slots
             for name, slot in (("start", slots[first]), ("end", slots[stop - 1] + 1)):
                 words[name] = (

@@ -22,7 +22,7 @@ class OutputSettings(Section):
     hash_key: SecretStr | None = None
     """The secret for `hash_fields`, 16 characters or more. Best set as DETECTOR_OUTPUT__HASH_KEY."""
     hold_share: float = Field(default=0.1, gt=0, le=1)
-    """Reports advise holding payment when a publisher is blamed for this share of its billable clicks or cost."""
+    """Payment is held when a publisher is blamed for this share of its billable clicks or cost."""
     hold_clicks: int = Field(default=10, ge=1)
     """The fewest blamed clicks on which they advise it."""
     currency: str = ""

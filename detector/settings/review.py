@@ -12,5 +12,5 @@ class ReviewSettings(Section):
     """With false, `detector scan` gives the live verdicts, as `detector run` would."""
     dimensions: Names = ()
     """Further fields of the event to cut cohorts by, such as `sub_id` or `context.app.version`."""
-    memory_mb: int = Field(default=1024, ge=128)
+    memory_mb: int = Field(default=2048, ge=128)
     """Memory for the review's large tables. What does not fit goes to disk, under TMPDIR."""
