@@ -14,7 +14,7 @@ test: .venv/installed-test
 	$(BIN)/python -m pytest -m "not cluster"
 
 # The tests that `make test` leaves out.
-test-all: .venv/installed-kerberos
+test-all: .venv/installed-test-all
 	$(BIN)/python -m pytest -m cluster
 
 lint: .venv/installed-test
@@ -38,7 +38,7 @@ bench-tools: .venv/installed
 	$(INSTALL) '.[test]'
 	touch $@
 
-# It is built from source, against Kerberos's headers (Debian: libkrb5-dev).
-.venv/installed-kerberos: .venv/installed-test
-	$(INSTALL) '.[kerberos]'
+# gssapi is built from source, against Kerberos's headers (Debian: libkrb5-dev).
+.venv/installed-test-all: .venv/installed-test
+	$(INSTALL) '.[kerberos]' pyspark pyarrow
 	touch $@

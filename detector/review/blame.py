@@ -4,6 +4,7 @@ import narwhals as nw
 import polars as pl
 
 from detector.review.cases import Case
+from detector.review.evidence import Fact, weight_of
 from detector.review.statistics import share_surprise
 from detector.review.tables import Backend, Lazy
 from detector.review.tally import Tally
@@ -15,6 +16,12 @@ _LEAST_ODDS = 5
 _LEAST_SURPRISE = 8
 _PROFITING = 0.6
 _AT_HOME = 0.4
+_SEVERAL_DEVICES, _BEYOND_DOUBT = 2.5, 6.5
+
+
+def could_be_anyones(cohort: Tally, facts: list[Fact]) -> bool:
+    """Any publisher may meet a keen visitor or two, so it takes more to blame it for those than to deduct."""
+    return cohort.devices < _SEVERAL_DEVICES and weight_of(facts) < _BEYOND_DOUBT
 
 
 def is_nobodys(cohort: Tally) -> bool:

@@ -58,10 +58,8 @@ def cases_of(publisher: int, sample: Sample, seeds: list[Seed], judge: Judge) ->
             if seed.column != WHOLE and not strayed:
                 membership = fit_profile(sample, membership, rounds, with_outcome=timed)[1]
                 # A few busy bots must not take a crowd of their neighbours with them.
-                if (
-                    strayed := seed.proven
-                    and (sample.devices * membership) @ cut < _ANCHORED * sample.devices @ membership
-                ):
+                devices = sample.devices * membership
+                if strayed := bool(seed.proven and devices @ cut < _ANCHORED * devices.sum()):
                     membership = cut.astype(np.float64)
             soft, sure = sample.tally(membership), sample.tally(membership >= SURE)
             rest = everything - soft

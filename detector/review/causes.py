@@ -29,6 +29,7 @@ INNOCENT_CAUSES = (
         "busy_devices very_busy_devices dominant_devices sleepless_devices",
         "repeat_devices shared_devices ring_devices changing_networks campaign_sought",
     ),
+    _cause("a local event", "few_addresses few_networks", "surge bursts repeat_devices one_visit_devices"),
     _cause("sister sites", "shared_devices", "repeat_devices"),
     _cause("an audience with old devices", "outdated_browsers", "repeat_devices one_visit_devices"),
     _cause("a new ad format, or a wrong clock", "unlike_delays impossible_timing", "surge one_visit_devices"),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import narwhals as nw
 import polars as pl
 
-from detector.review.blame import FOCUSED, is_aimed, is_nobodys, passing_botnets, profiting
+from detector.review.blame import FOCUSED, could_be_anyones, is_aimed, is_nobodys, passing_botnets, profiting
 from detector.review.cases import Case, cases_of, members, pooled_over_rings
 from detector.review.evidence import Fact, Judge, convicted, strongest
 from detector.review.features import Features
@@ -35,6 +35,12 @@ class Conviction:
     @property
     def is_ring(self) -> bool:
         return self.level == "publisher" and any(fact.family == "ring" for fact in self.facts)
+
+
+def _is_blamed(publisher: int, found: Source | Case) -> bool:
+    return publisher != MISSING and not (
+        is_nobodys(found.cohort) or could_be_anyones(found.cohort, found.facts)
+    )
 
 
 class Charges:
@@ -97,7 +103,7 @@ class Charges:
             spread.select("source", "publisher").iter_rows(), profiting(spread), strict=True
         ):
             source = sources[number]
-            blamed = profits and publisher != MISSING and not is_nobodys(source.cohort)
+            blamed = profits and _is_blamed(publisher, source)
             at = numbers.setdefault((number, publisher if blamed else MISSING), len(self.convictions))
             if at == len(self.convictions):
                 level, key = ("publisher", publisher) if blamed else (source.level, source.key)
@@ -120,10 +126,8 @@ class Charges:
         passing = passing_botnets(self._backend, self._features.table, charged, cases)
         self._add(charged.with_columns(conviction=nw.col("case") + len(self.convictions)))
         for number, case in enumerate(cases):
-            spared = (
-                case.publisher == MISSING or is_aimed(case) or is_nobodys(case.cohort) or number in passing
-            )
-            self.convictions.append(Conviction("publisher", case.publisher, not spared, case.facts))
+            blamed = _is_blamed(case.publisher, case) and not is_aimed(case) and number not in passing
+            self.convictions.append(Conviction("publisher", case.publisher, blamed, case.facts))
 
     def _charge_botnets(self) -> None:
         """What the devices of a convicted ring did elsewhere, unless it converts as people's clicks do."""

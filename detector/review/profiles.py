@@ -11,11 +11,12 @@ from detector.review.statistics import Floats, best_range, share_surprise
 from detector.review.tally import Tally
 from detector.review.traits import TRAITS
 
-_ORDINARY = 1.0
+_ORDINARY = 2.0
 """Deviations up to this are what any publisher shows."""
-_TREES = 300
+_TREES, _SAMPLE = 500, 64
+_FAR = 50
 _WATCH_SHARE = 0.05
-_WATCH_DEVIATIONS = 4
+_WATCH_DEVIATIONS = 3
 
 
 def _statistics(publishers: list[Tally], judge: Judge) -> Floats:
@@ -45,7 +46,15 @@ def rank_publishers(publishers: dict[int, Tally], judge: Judge) -> pl.DataFrame:
     statistics = _statistics(list(publishers.values()), judge)
     # Far out, twice as far is not twice as strange.
     rows = np.log1p(statistics)
-    scores = IsolationForest(n_estimators=_TREES, random_state=0).fit(rows).anomaly_score(rows)
+    # All statistics share one range of cuts, or the only small deviation of its kind would stand out most.
+    # Small samples keep the members of a ring, who are alike, from hiding each other.
+    forest = IsolationForest(
+        n_estimators=_TREES,
+        max_samples=min(_SAMPLE, len(rows)),
+        cut_range=(0, np.log1p(_FAR)),
+        random_state=0,
+    )
+    scores = forest.fit(rows).anomaly_score(rows)
     table = pl.DataFrame(
         {"publisher": list(publishers), "score": scores, "plain_sum": statistics.sum(axis=1)}
     )

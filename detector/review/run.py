@@ -99,7 +99,7 @@ def review(
     decided = backend.fetch(nw.concat([charged, paid])).sort("row")
     return Outcome(
         [numbered[number] for number in order],
-        _publishers(backend, features, judge, clicks, charges.filter(nw.col("blamed"))),
+        _publishers(backend, features, judge, clicks, charges),
         joined,
         decided["row"].to_numpy(),
         decided["decision"].to_numpy(),
@@ -107,18 +107,20 @@ def review(
 
 
 def _publishers(
-    backend: Backend, features: Features, judge: Judge, clicks: Lazy, blamed: Lazy
+    backend: Backend, features: Features, judge: Judge, clicks: Lazy, charges: Lazy
 ) -> pl.DataFrame:
     named = nw.col("publisher") != MISSING
-    sums = clicks.join(blamed, on="row", how="semi").group_by("publisher")
+    sums = clicks.join(charges.filter(nw.col("blamed")), on="row", how="semi").group_by("publisher")
     amounts = sums.agg(nw.len().alias("blamed_clicks"), nw.col("cost").sum().alias("blamed_cost"))
     names = (
         clicks.filter(named).group_by("publisher").agg(nw.col("publisher_text").min().alias("publisher_id"))
     )
     table = backend.fetch(looked_up(names, amounts, ["publisher"], blamed_clicks=0, blamed_cost=0))
-    if table.is_empty():
+    # What only passed through says nothing of a publisher.
+    own = features.table.filter(named).join(charges.filter(~nw.col("blamed")), on="row", how="anti")
+    if not (tallies := tally_by(backend, features, own, "publisher")):
         return PUBLISHERS.to_frame()
-    ranks = rank_publishers(tally_by(backend, features, features.table.filter(named), "publisher"), judge)
+    ranks = rank_publishers(tallies, judge)
     return (
         table.join(ranks, on="publisher")
         .select(PUBLISHERS.names())

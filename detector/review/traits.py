@@ -36,7 +36,7 @@ class Trait:
 
     @property
     def commonest(self) -> float:
-        """The usual share from which it marks nothing, as "never seen again" does not in a minute's clicks."""
+        """The usual share from which it marks nothing, like "never seen again" in a minute's clicks."""
         if self.rarity is Rarity.INHUMAN:
             return 1.0
         return 0.9 if self.rarity is Rarity.COMMON or self.ramp[0] > 0.5 else 0.5

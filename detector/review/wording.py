@@ -57,7 +57,7 @@ _OTHERS = {
     ),
     "one_placement": (
         "One placement or sub-source fails to convert, where the others do",
-        "These clicks came through one placement or sub-source; the publisher's other clicks "
+        "All of {these} came through one placement or sub-source; the publisher's other clicks "
         "brought {observed} conversions, where {expected} would be usual",
     ),
     "one_period": (

@@ -1,23 +1,9 @@
-"""Other homes for the review's large tables, to show that it asks for no more than Narwhals gives."""
+"""Another home for the review's large tables, to show that it asks for no more than Narwhals gives."""
 
 from itertools import count
 
 import narwhals as nw
 import polars as pl
-
-
-class Polars:
-    def scan(self, folder):
-        return nw.from_native(pl.scan_parquet(folder))
-
-    def keep(self, table):
-        return self.send(self.fetch(table))
-
-    def fetch(self, table):
-        return table.to_native().collect()
-
-    def send(self, table):
-        return nw.from_native(table.lazy())
 
 
 class Spark:

@@ -8,9 +8,7 @@ from detector.engine.scores import CATEGORY_NAMES
 from detector.files import open_clicks
 from detector.review import Review
 from detector.settings import Settings
-from tests.review.backends import Polars
 
-_POLARS = Polars()
 FRAUD = pl.col("category").is_in(["givt", "sivt"]).fill_null(False)
 
 
@@ -27,8 +25,7 @@ class Passes:
             self._review.add_clicks(batch.frame, verdicts)
             self._live.append(verdicts)
 
-    def outcome(self, backend=_POLARS, **period):
-        """By default on Polars, the quickest at this size. With None, on the backend that `scan` uses."""
+    def outcome(self, backend=None, **period):
         return self._review.finish(backend=backend, **period)
 
     def clicks(self, outcome):

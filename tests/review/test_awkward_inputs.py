@@ -66,13 +66,11 @@ def test_one_click_is_paid_and_its_conversions_are_counted(tmp_path):
         pytest.param(TIME + 8 * HOUR * SECOND, id="eight hours ahead"),
     ],
 )
-@pytest.mark.xfail(reason="clicks too young to have converted are taken as mature")
 def test_wrong_times_of_conversions_blame_no_innocent(moved, outcome, tmp_path):
     clicks, conversions = eventful_day()
     assert blamed(review(tmp_path, clicks, conversions.with_columns(timestamp=moved))[0]) <= blamed(outcome)
 
 
-@pytest.mark.xfail(reason="clicks in one minute are taken as a volley")
 def test_whole_minutes_do_not_make_shoppers_click_at_once(tmp_path):
     market, shoppers, ads = quiet_market(), 150, 5
     times = market.random.integers(500, 1400, (shoppers, 1)) * MINUTE + 11.0 * np.arange(ads)
@@ -90,13 +88,11 @@ def two_periods(tmp_path_factory):
     return [next(each for each in one.findings if each.subject == "publisher:news") for one in outcomes]
 
 
-@pytest.mark.xfail(reason="an id does not depend on the period")
 def test_adjacent_periods_do_not_share_an_id(two_periods):
     first, second = two_periods
     assert first.finding_id != second.finding_id
 
 
-@pytest.mark.xfail(reason="a fact that cannot be recounted keeps the whole cohort's figures")
 def test_evidence_of_a_short_period_does_not_pass_off_history_as_its_clicks(two_periods):
     short, _ = two_periods
     about_these = [each.text for each in short.evidence if "of these" in each.text]

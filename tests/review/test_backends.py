@@ -1,9 +1,12 @@
 """The heavy part is written once, and decides the same wherever its tables live."""
 
+from contextlib import closing
+
 import numpy as np
 import pytest
 from polars.testing import assert_frame_equal
 
+from detector.review.tables import DuckDB
 from tests.review.backends import Spark
 
 _SPARK = {
@@ -23,8 +26,9 @@ _SPARK = {
 
 
 @pytest.fixture(scope="module")
-def on_duckdb(day):
-    return day.outcome(backend=None)
+def on_duckdb(day, tmp_path_factory):
+    with closing(DuckDB(tmp_path_factory.mktemp("duckdb"), memory_mb=128)) as backend:
+        return day.outcome(backend=backend)
 
 
 @pytest.fixture

@@ -56,7 +56,6 @@ def test_the_guilty_is_held_and_the_bots_bystanders_are_deducted_from(statement)
     assert set(statement.filter(pl.col("publisher_id") != "news")["advice"]) == {"deduct"}
 
 
-@pytest.mark.xfail(reason="DuckDB rounds halves away from zero, and the totals to even")
 def test_findings_cost_what_the_statement_deducts_to_the_millionth(statement, findings):
     assert sum(each["cost_micros"] for each in findings) == statement["sivt_cost"].sum() * 10**6 > 0
 
@@ -65,9 +64,7 @@ def test_findings_cost_what_the_statement_deducts_to_the_millionth(statement, fi
     ("field", "name"),
     [
         ("asn", "AS64500 Example Hosting"),
-        pytest.param(
-            "network_list", "rented", marks=pytest.mark.xfail(reason="only the ASN reaches a reason")
-        ),
+        ("network_list", "rented"),
     ],
 )
 def test_a_network_is_named_in_its_finding_and_in_the_reasons(field, name, folder, findings):

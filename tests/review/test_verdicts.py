@@ -81,7 +81,6 @@ def test_wrong_live_flags_are_lifted(label, clicks, outcome):
     assert 0.95 * len(flagged) <= paid <= outcome.lifted
 
 
-@pytest.mark.xfail(reason="the forest takes a ring's members, who are alike, as ordinary")
 def test_the_guilty_rank_as_stranger_than_ordinary_publishers(outcome):
     ranks = outcome.publishers
     ordinary = ranks.filter(pl.col("publisher_id").str.starts_with("site-"))
