@@ -17,6 +17,7 @@ import time
 from pathlib import Path
 
 DETECTOR = [sys.executable, "-m", "detector"]
+FORMATS = ("csv", "parquet")
 
 
 def usual_script(source, flags):
@@ -96,30 +97,19 @@ def benchmark(options, folder):
     measure(scan(tiny), 1)
     report("`scan`, 1,000 rows", measure(scan(tiny), 5))
 
-    for suffix in ("csv", "parquet"):
+    for suffix in options.formats:
         tenth, whole = simulated(options.clicks // 10, suffix), simulated(options.clicks, suffix)
         size = f"{options.clicks:,} clicks of {suffix}"
         usual = measure([sys.executable, __file__, "--usual", whole, folder / "usual.jsonl"], options.repeats)
         report(f"Polars and scikit-learn, {size}", usual)
-        small, large = measure(scan(tenth), options.repeats), measure(scan(whole), options.repeats)
-        with (folder / "flags.jsonl").open("rb") as flags:
-            flagged = sum(1 for _ in flags) / options.clicks
-        report(
-            f"`scan --out`, {size}", large, f"{usual[0] / large[0]:.1f} times as fast; {flagged:.1%} flagged"
-        )
-        report(
-            "the same, a tenth of the clicks",
-            small,
-            f"ten times the clicks: {large[0] / small[0]:.1f} times as long",
-        )
-        page = folder / "report.html"
-        everything = measure(
-            scan(whole, "--scores", folder / "scores.csv", "--report", page), options.repeats
-        )
-        remark = (
-            f"{usual[0] / everything[0]:.1f} times as fast; the page is {page.stat().st_size / 1e6:.2f} MB"
-        )
-        report("all the clicks, with `--scores` and `--report` too", everything, remark)
+        for name, more in (("live pass only", ["--set", "review.enabled=false"]), ("reviewed", [])):
+            small, large = (measure(scan(path, *more), options.repeats) for path in (tenth, whole))
+            with (folder / "flags.jsonl").open("rb") as flags:
+                flagged = sum(1 for _ in flags) / options.clicks
+            remark = f"{usual[0] / large[0]:.1f} times as fast; {flagged:.1%} flagged"
+            report(f"`scan --out`, {name}, {size}", large, remark)
+            remark = f"ten times the clicks: {large[0] / small[0]:.1f} times as long"
+            report("the same, a tenth of the clicks", small, remark)
 
     median, p99 = json.loads(subprocess.check_output([sys.executable, __file__, "--one-click", whole]))
     print(f"\n`Detector.process` with one click: median {median:.2f} ms, 99th percentile {p99:.2f} ms")
@@ -133,6 +123,7 @@ def main():
     parser.add_argument(
         "--repeats", type=int, default=3, help="runs of each long measurement; the median counts"
     )
+    parser.add_argument("--formats", nargs="+", choices=FORMATS, default=FORMATS)
     parser.add_argument("--seed", type=int, default=90)
     parser.add_argument(
         "--skip-first-run", action="store_true", help="do not time compiling from an empty cache"

@@ -31,6 +31,7 @@ from detector.report.wording import (
     publisher_name,
     short,
 )
+from detector.rules.repeats import REPEATED_CLICK_ID
 
 _STYLES = {"invalid": "magenta", "suspicious": "red", "unbillable": "yellow", "net": "green"}
 _PUBLISHERS = 10
@@ -41,6 +42,7 @@ _FINDINGS = 5
 _SENTENCES = 2
 _SHARED = 3
 _REJECTIONS = 20
+_MANY_REPEATS, _SOME_REPEATS = 0.25, 20
 
 
 def console_beside(targets: Mapping[str, Path | None]) -> Console:
@@ -74,10 +76,20 @@ def print_summary(console: Console, data: ReportData, warnings: Sequence[str] = 
     total = sum_of(table)
     priced = bool(total["gross_cost"])
     warnings = [*warnings] if data.reviewed else [UNREVIEWED, *warnings]
+    warnings += _mostly_repeats(data, total["gross_clicks"])
     _print(console, _publishers(data, table, priced), _verdicts(data, total, priced))
     _print(console, *(iter([Text(short(warning, 800), "yellow")]) for warning in warnings))
     _print(console, _findings(data, priced), _reasons(data), _incidents(data, priced))
     print_rejections(console, data.rejections, "record")
+
+
+def _mostly_repeats(data: ReportData, clicks: int) -> Iterator[str]:
+    repeats = data.reasons().filter(pl.col("code") == REPEATED_CLICK_ID.code)["clicks"].sum()
+    if repeats >= max(_MANY_REPEATS * clicks, _SOME_REPEATS):
+        yield (
+            f"{percent(float(repeats), clicks)} of the clicks repeat an earlier click id, and are not "
+            "paid for. If that field does not name one click each, switch it off with --map click_id="
+        )
 
 
 def print_rejections(console: Console, rejections: Rejections, noun: str) -> None:

@@ -101,6 +101,12 @@ def test_a_short_file_from_standard_input_gets_an_answer_and_says_how():
     assert "30 clicks, 2027-01-02 10:00:00 to 10:00:29 UTC" in output
 
 
+def test_a_click_id_that_is_the_same_for_all_is_pointed_out(folder):
+    (folder / "same.csv").write_text(TINY.replace("site_id", "click_id"))
+    assert "96.7% of the clicks repeat an earlier click id" in scan("same.csv", *LIVE).output
+    assert "repeat an earlier" not in scan("tiny.csv", *LIVE).output
+
+
 def test_rejected_rows_are_named_and_keep_their_place(folder):
     (folder / "bad.csv").write_text(
         TINY + "soon,192.0.2.1,a\n2027-01-02T10:01:00Z,,a\n2027-01-02T10:01:00Z,::1,a\n"
