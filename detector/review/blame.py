@@ -4,7 +4,7 @@ import narwhals as nw
 import polars as pl
 
 from detector.review.cases import Case
-from detector.review.evidence import Fact, weight_of
+from detector.review.conviction import Fact, weight_of
 from detector.review.statistics import share_surprise
 from detector.review.tables import Backend, Lazy
 from detector.review.tally import Tally

@@ -9,7 +9,8 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 
-from detector.review.evidence import CONVERSIONS, Fact, Judge, one_period, one_placement, strongest, weight_of
+from detector.review.conviction import CONVERSIONS, Fact, strongest, weight_of
+from detector.review.evidence import Judge, one_period, one_placement
 from detector.review.features import LAG_CLASSES
 from detector.review.mixture import Profile, fit_profile
 from detector.review.sample import Sample

@@ -7,7 +7,8 @@ import polars as pl
 
 from detector.review.blame import FOCUSED, could_be_anyones, is_aimed, is_nobodys, passing_botnets, profiting
 from detector.review.cases import Case, cases_of, members, pooled_over_rings
-from detector.review.evidence import Fact, Judge, convicted, strongest
+from detector.review.conviction import Fact, convicted, strongest
+from detector.review.evidence import Judge
 from detector.review.features import Features
 from detector.review.records import MISSING
 from detector.review.sample import samples

@@ -1,12 +1,11 @@
-"""The facts against a cohort, and what they add up to."""
+"""The facts for and against a cohort, drawn from its tally."""
 
-from dataclasses import dataclass, replace
-from typing import Protocol, TypeVar
+from dataclasses import replace
 
 import numpy as np
 
-from detector.review.causes import INNOCENT_CAUSES
 from detector.review.conversions import LAG_RANKS
+from detector.review.conviction import CONVERSIONS, MOST_SHORTFALL, Fact, strongest
 from detector.review.features import Features
 from detector.review.quality import Quality, converts
 from detector.review.statistics import (
@@ -14,23 +13,17 @@ from detector.review.statistics import (
     Floats,
     best_range,
     count_surprise,
-    discovery_threshold,
     excess_share,
     share_surprise,
 )
 from detector.review.tally import Tally
 from detector.review.traits import CROWD, TRAITS, Rarity
 
-CONVERSIONS = "conversions"
-_LEAST_EVIDENCE = 5.0
-_FALSE_SHARE = 0.05
 _DOUBT = 1.5
+"""Conversions with an oddity of this strength no longer speak for their cohort."""
 _CHANCE = 2
 """The surprise that one of a cohort's many traits reaches by chance."""
-_FACT = 0.5
-"""The least strength that counts as a fact."""
 _MOST_CLEARING = 8
-_MOST_SHORTFALL = 10
 _LEAST_REST = 20
 _MOSTLY = 0.5
 _ENOUGH_DEVICES = 20
@@ -38,20 +31,6 @@ _ENOUGH_DEVICES = 20
 _WIDEST_RANGE = 0.35
 _SURGE_QUANTILES = (0.02, 0.98)
 _QUIET_SHARE = 0.15
-
-
-@dataclass(frozen=True, slots=True)
-class Fact:
-    code: str
-    family: str
-    strength: float
-    """In nats. Below 0, it speaks for the cohort."""
-    observed: float
-    expected: float
-    among: float
-    """The clicks or conversions that it is about."""
-    span: tuple[int, int] | None = None
-    """The bins that it is about, if it is about a range."""
 
 
 def _strength(
@@ -86,25 +65,22 @@ class Judge:
             cohort.won, cohort.due, *((rest.won - rest.instant, rest.due) if rest else ())
         )
         code = "few_conversions" if cohort.won >= 1 else "no_conversions"
-        strength = float(np.clip(odds, -_MOST_CLEARING, _MOST_SHORTFALL))
+        strength = float(np.clip(odds, -_MOST_CLEARING, MOST_SHORTFALL))
         return Fact(code, CONVERSIONS, strength, cohort.won, cohort.due, cohort.clicks)
 
     def outcomes(self, cohort: Tally, rest: Tally | None, rated: Tally | None = None) -> list[Fact]:
         """What conversions say. If they cut the cohort, its rate is weighed on `rated` instead."""
-        timing, fact = _timing(cohort), self.shortfall(rated or cohort, None if rated else rest)
-        shortfall = fact
+        odd, fact = _timing(cohort), self.shortfall(rated or cohort, None if rated else rest)
         surplus = float(
             np.clip(self.quality.surplus(fact.observed, fact.expected) - _CHANCE, 0, Rarity.EXTREME)
         )
-        if fact.strength < 0 and max([surplus, *(each.strength for each in timing)]) >= _DOUBT:
+        rates = [fact]
+        if fact.strength < 0 and max([surplus, *(each.strength for each in odd)]) >= _DOUBT:
             # Conversions that come at the wrong time clear nobody, and too many of them tell against it.
-            fact = replace(fact, code="too_many_conversions", strength=surplus)
+            odd.append(replace(rates.pop(), code="too_many_conversions", strength=surplus))
         # A tester, or one keen buyer, converts in a way of their own.
         enough = min(1, cohort.devices / _ENOUGH_DEVICES)
-        return [
-            each if each is shortfall else replace(each, strength=each.strength * enough)
-            for each in (*timing, fact)
-        ]
+        return [*(replace(each, strength=each.strength * enough) for each in odd), *rates]
 
     def facts(self, cohort: Tally, rest: Tally | None = None) -> list[Fact]:
         return strongest([*self.oddities(cohort, rest), *self.outcomes(cohort, rest)])
@@ -176,59 +152,14 @@ def one_placement(cohort: Tally, rest: Tally) -> Fact:
     return Fact("one_placement", "placement", strength, rest.won, rest.due, cohort.clicks)
 
 
-def strongest(facts: list[Fact]) -> list[Fact]:
-    """Of each family, the strongest first."""
-    best = {fact.family: fact for fact in sorted(facts, key=lambda fact: fact.strength)}
-    return sorted(
-        (fact for fact in best.values() if abs(fact.strength) >= _FACT), key=lambda fact: -fact.strength
-    )
-
-
-def weight_of(facts: list[Fact]) -> float:
-    """What is left under the innocent cause that explains most.
-
-    One oddity convicts nobody, unless no honest traffic comes near it.
-    """
-
-    def left(explained: frozenset[str]) -> float:
-        others = [fact.strength for fact in facts if fact.code not in explained]
-        parts = [*others, max((fact.strength for fact in facts if fact.code in explained), default=0.0)]
-        convincing = sum(part > 0 for part in parts) > 1 or max(parts) > _MOST_SHORTFALL
-        return sum(parts) if convincing else min(sum(parts), Rarity.UNUSUAL.value)
-
-    codes = {fact.code for fact in facts}
-    return min([left(frozenset()), *(left(each.explains) for each in INNOCENT_CAUSES if each.signs & codes)])
-
-
-class Weighed(Protocol):
-    @property
-    def facts(self) -> list[Fact]: ...
-
-
-Cohort = TypeVar("Cohort", bound=Weighed)
-
-
-def convicted(cohorts: list[Cohort], tested: int = 0) -> list[Cohort]:
-    """The strongest first. The more were tested for each that is found, the more evidence it takes."""
-    weights = np.array([weight_of(cohort.facts) for cohort in cohorts])
-    least = max(_LEAST_EVIDENCE, discovery_threshold(weights, max(tested, len(cohorts)), _FALSE_SHARE))
-    return [cohorts[at] for at in np.argsort(-weights, kind="stable") if weights[at] >= least]
-
-
 def _timing(cohort: Tally) -> list[Fact]:
     if cohort.won < 1:
         return []
     first, stop = best_range(cohort.lag_ranks, np.full(LAG_RANKS, 1 / LAG_RANKS), cohort.won, _WIDEST_RANGE)
-    code = (
-        "quick_conversions"
-        if first == 0
-        else "slow_conversions"
-        if stop == LAG_RANKS
-        else "alike_conversions"
-    )
+    speed = "quick" if first == 0 else "slow" if stop == LAG_RANKS else "alike"
     facts = []
     for name, rarity, count, usual in (
-        (code, Rarity.RARE, cohort.lag_ranks[first:stop].sum(), (stop - first) / LAG_RANKS),
+        (f"{speed}_conversions", Rarity.RARE, cohort.lag_ranks[first:stop].sum(), (stop - first) / LAG_RANKS),
         ("instant_conversions", Rarity.EXTREME, cohort.instant, 1 / LAG_RANKS),
     ):
         share = count / cohort.won

@@ -8,7 +8,8 @@ import narwhals as nw
 import polars as pl
 
 from detector.review.charges import Conviction
-from detector.review.evidence import CONVERSIONS, Fact, Judge
+from detector.review.conviction import CONVERSIONS, Fact
+from detector.review.evidence import Judge
 from detector.review.features import Features
 from detector.review.identity import FindingIds, subject_of
 from detector.review.records import DAY, MISSING

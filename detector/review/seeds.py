@@ -9,7 +9,7 @@ import numpy as np
 
 from detector.review.features import LAG_CLASSES, Features
 from detector.review.peers import Peers
-from detector.review.records import FIELD, OTHER
+from detector.review.records import FIELD, MISSING, OTHER
 from detector.review.statistics import TINY, Floats, best_range, robust_spread, share_surprise
 from detector.review.tables import Backend, Lazy, case, counted
 from detector.review.tally import Tally
@@ -25,6 +25,7 @@ CUT_BY_CONVERSIONS = {
     "device_class": "device",
 }
 """Dimensions in which a publisher is its own standard, and the family of oddities that each would repeat."""
+_WITHOUT_MISSING = ("delay_bin", "device_class")
 _FEW_CONVERSIONS = 0.15
 _LEAST_SURPRISE = 8
 _LEAST_DEVIATIONS = 2.5
@@ -136,7 +137,7 @@ def _by_lag(tally: Tally) -> Iterator[Seed]:
 def _by_conversions(backend: Backend, table: Lazy, column: str) -> Iterator[tuple[int, Seed]]:
     """Where a publisher's own mix is the only standard, the values that convert far worse than its others."""
     cells = table.group_by("publisher", column).agg(
-        nw.col("due").sum(), counted(nw.col("lag_rank") >= 0).alias("won")
+        nw.col("due").sum(), counted(nw.col("converted")).alias("won")
     )
     # Values too small to judge are taken together, or a field with one for each click would fill the memory.
     small = (nw.col("due") < 1) & nw.lit(column != "delay_bin")
@@ -156,12 +157,11 @@ def _by_conversions(backend: Backend, table: Lazy, column: str) -> Iterator[tupl
         others = share_surprise(1 - seen / max(won.sum(), 1), 1 - owed / due.sum(), won.sum())
         ratio = _odds(seen / max(won.sum(), 1)) / np.maximum(_odds(owed / due.sum()), TINY)
         others *= ratio <= 1 - 1.5 * _LEAST_FRAUD
-        others *= own[column].to_numpy()[first] != OTHER
+        values = own[column].to_numpy()
+        others *= (values[first] != OTHER) & ((values[first] != MISSING) | (column in _WITHOUT_MISSING))
         tries = max(1, int((due >= 1).sum()))
-        best = int(np.argmax(others))
-        if others[best] >= _LEAST_SHORTFALL + np.log(tries):
-            values = own[column][int(first[best]) : int(stop[best])].to_list()
-            yield (
-                publisher,
-                Seed(column, values, 1 - ratio[best], others[best], tries=tries * len(CUT_BY_CONVERSIONS)),
-            )
+        # Ranges overlap, but a publisher may have several bad placements.
+        for best in np.argsort(-others, kind="stable")[: 1 if column == "delay_bin" else _MOST_SEEDS]:
+            if others[best] >= _LEAST_SHORTFALL + np.log(tries):
+                cut, all_tries = values[first[best] : stop[best]].tolist(), tries * len(CUT_BY_CONVERSIONS)
+                yield publisher, Seed(column, cut, 1 - ratio[best], others[best], tries=all_tries)

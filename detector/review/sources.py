@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import narwhals as nw
 import polars as pl
 
-from detector.review.evidence import Fact, Judge, convicted
+from detector.review.conviction import Fact, convicted
+from detector.review.evidence import Judge
 from detector.review.features import Features
 from detector.review.records import MISSING
 from detector.review.seeds import LEAST_CLICKS

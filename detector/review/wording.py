@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 from detector.review.aims import HOUNDING_CLICKS
 from detector.review.conversions import INSTANT_SECONDS, LAG_RANKS
+from detector.review.conviction import Fact
 from detector.review.devices import DOMINANT_CLICKS, SLEEPLESS_HOURS, THROWAWAY_CLICKS
-from detector.review.evidence import Fact
 from detector.review.features import BINS_PER_DOUBLING, DELAY_BINS, SHORTEST_DELAY, Features
 from detector.review.records import SECOND
 from detector.review.rings import RING_PARTNERS

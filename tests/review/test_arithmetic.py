@@ -5,7 +5,7 @@ from math import exp, log
 import numpy as np
 import pytest
 
-from detector.review.evidence import Fact, weight_of
+from detector.review.conviction import Fact, weight_of
 from detector.review.quality import Quality
 from detector.review.statistics import discovery_threshold
 from detector.review.traits import Rarity

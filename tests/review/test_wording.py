@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 from detector.review import MEANINGS
+from detector.review.conviction import Fact
 from detector.review.devices import Limits
-from detector.review.evidence import Fact
 from detector.review.records import HOUR
 from detector.review.wording import sentence
 from tests.review.market import START_US
