@@ -69,7 +69,7 @@ class Charges:
 
         Also the charged rows of `period`, with that conviction's number as `finding`, and `blamed`.
         """
-        charges = self.rows.join(period, on="row")
+        charges = period.join(self.rows, on="row")
         sizes = self._backend.fetch(charges.group_by("conviction").agg(nw.len()))
         subjects: dict[tuple[str, int, bool], int] = {}
         kept, rows = list[Conviction](), []

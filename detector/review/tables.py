@@ -57,6 +57,8 @@ class DuckDB:
         }
         self._connection = duckdb.connect(config=config)
         self._connection.execute("SET enable_progress_bar = false")
+        # Joins are written with the large table on the left. Reordering them made the review far slower.
+        self._connection.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
 
     def close(self) -> None:
         self._connection.close()
