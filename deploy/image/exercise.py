@@ -9,6 +9,7 @@ import polars as pl
 from detector.api import new_engine
 from detector.cli.main import app
 from detector.clicks.messages import MessageDecoder
+from detector.kafka.headers import last_header
 from detector.kafka.ordering import clamp, interleave
 from detector.kafka.packing import encode_headers, pack
 from detector.kafka.records import unpack
@@ -25,6 +26,7 @@ def as_the_service_does() -> None:
     times = np.zeros(len(values), np.int64)
     (body,) = pack([None] * len(values), values, [encode_headers({})] * len(values), times, 1, 2**30)
     records = unpack([(0, 0, 0, -1, body.count, len(body.data), 0)], [body.data])
+    last_header(records, "any")
     bounds, order = np.array([0, len(times)]), np.empty_like(times)
     clamp(times, order)
     interleave(times, bounds, bounds[1:], np.array([False]), np.empty((2, 1), np.int64), order)

@@ -16,6 +16,7 @@ _LEAST_ODDS = 5
 _LEAST_SURPRISE = 8
 _PROFITING = 0.6
 _AT_HOME = 0.4
+_FEW_MACHINES = 50
 _SEVERAL_DEVICES, _BEYOND_DOUBT = 2.5, 6.5
 
 
@@ -38,15 +39,19 @@ def is_nobodys(cohort: Tally) -> bool:
     follows_links = (
         mostly("volleys")
         and mostly("no_device_id")
-        and (from_servers or mostly("no_impression", "busy_devices"))
+        and (from_servers or mostly("no_impression") or cohort.devices < _FEW_MACHINES)
     )
     crawler = follows_links or (mostly("scripts") and not mostly("timer_rhythm", "inhuman_rate"))
     return rival or scanner or crawler
 
 
 def is_aimed(case: Case) -> bool:
-    """Whether it falls on a campaign or two, as its publisher's other clicks do not."""
-    return case.focus[0] >= FOCUSED and case.focus[1] < _MOSTLY
+    """Whether it falls on a campaign or two, as its publisher's other clicks do not.
+
+    Stolen conversions also go where the money is, but no rival brings any.
+    """
+    claims = any(fact.family == "lag" for fact in case.facts)
+    return case.focus[0] >= FOCUSED and case.focus[1] < _MOSTLY and not claims
 
 
 def profiting(spread: pl.DataFrame) -> pl.Series:

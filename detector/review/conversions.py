@@ -26,6 +26,7 @@ _LEAST_SPREAD, _UNKNOWN_SPREAD = 0.5, 0.8
 _ENOUGH_PUBLISHERS = 20
 _CONDITIONS = (["slot"], ["campaign", "season"], ["country"], ["platform"], ["delay_bin"])
 _SLOTS_PER_SEASON = 12
+_ABOVE_FRAUD = (0.35, 0.85)
 _MOST_BOOST = 1.5
 _MISDATED = 0.005
 
@@ -192,7 +193,9 @@ def _rates(cells: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame, float]:
         quality /= centre
     spread = _UNKNOWN_SPREAD
     if measured.sum() >= _ENOUGH_PUBLISHERS:
-        spread = max(_LEAST_SPREAD, robust_spread(np.log(quality[measured]), 1 / (own[measured] + 1)))
+        spread = max(
+            _LEAST_SPREAD, robust_spread(np.log(quality[measured]), 1 / (own[measured] + 1), _ABOVE_FRAUD)
+        )
     return (
         pl.DataFrame({"campaign": campaigns, "rate": rate * centre}),
         pl.DataFrame({"publisher": publishers, "quality": quality}),

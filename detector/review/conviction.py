@@ -1,11 +1,12 @@
 """What facts add up to, and how much it takes to convict."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, TypeVar
 
 import numpy as np
 
 from detector.review.causes import INNOCENT_CAUSES
+from detector.review.quality import converts
 from detector.review.statistics import discovery_threshold
 from detector.review.traits import Rarity
 
@@ -15,6 +16,8 @@ MOST_SHORTFALL = 10
 """What a lack of conversions can weigh. Only a fact that weighs more convicts alone."""
 _LEAST_EVIDENCE = 5.0
 _FALSE_SHARE = 0.05
+_LOW_INTENT = 4.0
+"""The strongest lack of conversions that people with little intent explain."""
 _FACT = 0.5
 """The least strength that counts as a fact."""
 
@@ -36,9 +39,11 @@ class Fact:
 def strongest(facts: list[Fact]) -> list[Fact]:
     """Of each family, the strongest first."""
     best = {fact.family: fact for fact in sorted(facts, key=lambda fact: fact.strength)}
-    return sorted(
-        (fact for fact in best.values() if abs(fact.strength) >= _FACT), key=lambda fact: -fact.strength
-    )
+    telling = [fact for fact in best.values() if abs(fact.strength) >= _FACT]
+    # Conversions that say nothing either way still show whether there were any.
+    if CONVERSIONS in best and best[CONVERSIONS] not in telling:
+        telling.append(replace(best[CONVERSIONS], strength=0.0))
+    return sorted(telling, key=lambda fact: -fact.strength)
 
 
 def weight_of(facts: list[Fact]) -> float:
@@ -48,13 +53,22 @@ def weight_of(facts: list[Fact]) -> float:
     """
 
     def left(explained: frozenset[str]) -> float:
-        others = [fact.strength for fact in facts if fact.code not in explained]
+        others = [fact.strength for fact in facts if fact.code not in explained or fact.strength < 0]
         parts = [*others, max((fact.strength for fact in facts if fact.code in explained), default=0.0)]
         convincing = sum(part > 0 for part in parts) > 1 or max(parts) > MOST_SHORTFALL
         return sum(parts) if convincing else min(sum(parts), Rarity.UNUSUAL.value)
 
     codes = {fact.code for fact in facts}
-    return min([left(frozenset()), *(left(each.explains) for each in INNOCENT_CAUSES if each.signs & codes)])
+    converting = any(
+        fact.code == "few_conversions"
+        and fact.strength < _LOW_INTENT
+        and converts(fact.observed, fact.expected)
+        for fact in facts
+    )
+    possible = [
+        each for each in INNOCENT_CAUSES if each.signs & codes and (converting or not each.converting)
+    ]
+    return min([left(frozenset()), *(left(each.explains) for each in possible)])
 
 
 class Weighed(Protocol):

@@ -17,7 +17,7 @@ from detector.review.statistics import (
     share_surprise,
 )
 from detector.review.tally import Tally
-from detector.review.traits import CROWD, TRAITS, Rarity
+from detector.review.traits import CROWD, ENOUGH_DEVICES, TRAITS, Rarity
 
 _DOUBT = 1.5
 """Conversions with an oddity of this strength no longer speak for their cohort."""
@@ -26,8 +26,9 @@ _CHANCE = 2
 _MOST_CLEARING = 8
 _LEAST_REST = 20
 _MOSTLY = 0.5
-_ENOUGH_DEVICES = 20
-"""Among thousands of devices, a handful can be found that share any trait."""
+_ENOUGH_CONVERSIONS = {"alike_conversions": 30}
+_SOME_CONVERSIONS = 10
+"""Clicks that come together meet the same delays in the feed, so a few conversions agree by chance."""
 _WIDEST_RANGE = 0.35
 _SURGE_QUANTILES = (0.02, 0.98)
 _QUIET_SHARE = 0.15
@@ -47,7 +48,7 @@ class Judge:
         self._rarities = [
             trait.rarity
             if trait.rarity is Rarity.INHUMAN or trait.commonest > _MOSTLY
-            else min(trait.rarity, Rarity.OCCASIONAL - np.log(share + TINY))
+            else min(trait.rarity, Rarity.UNUSUAL - np.log(share + TINY))
             for trait, share in zip(TRAITS, features.peers.overall, strict=True)
         ]
 
@@ -79,7 +80,7 @@ class Judge:
             # Conversions that come at the wrong time clear nobody, and too many of them tell against it.
             odd.append(replace(rates.pop(), code="too_many_conversions", strength=surplus))
         # A tester, or one keen buyer, converts in a way of their own.
-        enough = min(1, cohort.devices / _ENOUGH_DEVICES)
+        enough = min(1, cohort.devices / ENOUGH_DEVICES)
         return [*(replace(each, strength=each.strength * enough) for each in odd), *rates]
 
     def facts(self, cohort: Tally, rest: Tally | None = None) -> list[Fact]:
@@ -99,7 +100,7 @@ class Judge:
                 strength = _strength(
                     self._rarities[at], excess[at], trait.ramp, np.inf if trait.proven else surprise[at]
                 )
-                strength *= 1 if trait.proven else min(1, cohort.devices / _ENOUGH_DEVICES)
+                strength *= 1 if trait.proven else min(1, cohort.devices / trait.enough)
                 facts.append(
                     Fact(trait.code, trait.family, strength, cohort.observed[at], expected[at], clicks)
                 )
@@ -166,6 +167,7 @@ def _timing(cohort: Tally) -> list[Fact]:
         # The best of many ranges is more surprising by chance than one trait is.
         surprise = share_surprise(share, usual, cohort.won) - np.log(LAG_RANKS)
         strength = _strength(rarity, excess_share(share, usual), (0.15, 0.6), surprise)
+        strength *= min(1, cohort.won / _ENOUGH_CONVERSIONS.get(name, _SOME_CONVERSIONS))
         facts.append(Fact(name, "lag", strength, count, usual * cohort.won, cohort.won, (first, stop)))
     return facts
 

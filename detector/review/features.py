@@ -36,6 +36,7 @@ _CLASSES = {
         "impossible_timing",
         "denied",
         "flagged_devices",
+        "flagged_crowd",
     ),
     "network_class": ("few_addresses", "few_networks", "listed_networks", "churning_addresses"),
     "agent_class": ("outdated_browsers", "few_user_agents", "scripts"),
@@ -103,8 +104,7 @@ def extract_features(backend: Backend, judged: Lazy, won: Lazy, fields: list[str
     table = table.with_columns(
         everyone=nw.lit(0),
         # Nobody buys in proportion to how much they click.
-        due=nw.col("due")
-        * case(nw.col("very_busy_devices") | nw.col("dominant_devices"), _HEAVY_USERS_RATE, 1.0),
+        due=nw.col("due") * case(nw.col("busy_devices") | nw.col("dominant_devices"), _HEAVY_USERS_RATE, 1.0),
         converted=nw.col("lag_rank") >= 0,
         device_class=click_bin + _CLICK_BINS * (_flag("repeat_devices", 1) + 2 * reach),
         **{

@@ -42,6 +42,7 @@ _TEXTS = {
     "country": "country",
 }
 _MICROS = 1_000_000
+_CROWD_REASONS = ["publisher_repeaters", "publisher_strangers"]
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
@@ -94,6 +95,7 @@ class ClickRows:
             scripts=scripts,
             denied=reason.str.contains("^(denied|listed)_").fill_null(False),
             impossible_timing=reason.is_in(["click_before_impression", "click_too_soon"]).fill_null(False),
+            flagged_crowd=reason.is_in(_CROWD_REASONS).fill_null(False),
             device_flag=reason.str.starts_with("device_").fill_null(False),
             # A crawler that gives its name works for nobody here, and would only blur the picture.
             reviewable=(category != Category.UNBILLABLE)

@@ -8,7 +8,7 @@ from scipy.sparse import coo_array
 from detector.review.statistics import count_surprise
 from detector.review.tables import Backend, Lazy, counted, looked_up
 
-RING_PARTNERS = 4
+RING_PARTNERS = 5
 """Sister sites share their readers too, but seldom as many as that."""
 _MOST_PUBLISHERS = 30
 """A device on more is a wanderer, and would cost the square of that number in pairs."""

@@ -29,6 +29,7 @@ _WITHOUT_MISSING = ("delay_bin", "device_class")
 _FEW_CONVERSIONS = 0.15
 _LEAST_SURPRISE = 8
 _LEAST_DEVIATIONS = 2.5
+_BELOW_FRAUD = (0.2, 0.65)
 _LEAST_FRAUD = 0.3
 """The share of a seed's clicks that must be in excess."""
 _MOST_SEEDS = 8
@@ -67,9 +68,10 @@ def deviations(publishers: list[Tally], peers: Peers) -> Floats:
     ratio = np.log(_odds(share) / _odds(usual))
     noise = 1 / (devices * np.maximum(share * (1 - share), usual * (1 - usual)) + 0.5)
     large = devices[:, 0] >= np.median(devices)
-    # Most publishers have none of a rare trait, so only those above their peers show how much it varies.
+    # Most publishers have none of a rare trait, and how far below their peers that puts them says nothing.
     spread = [
-        robust_spread(np.clip(ratio[large, at], -1, None), noise[large, at]) for at in range(len(TRAITS))
+        robust_spread(np.clip(ratio[large, at], -1, None), noise[large, at], _BELOW_FRAUD)
+        for at in range(len(TRAITS))
     ]
     centre = np.clip(np.median(ratio[large], axis=0), -1, 1)
     return (ratio - centre) / np.sqrt(np.square(spread) + noise)  # type: ignore[no-any-return]

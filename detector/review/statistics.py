@@ -4,15 +4,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import rel_entr
+from scipy.special import ndtri, rel_entr
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 TINY = 1e-9
-_DEVIATIONS_BETWEEN = 1.42
-"""A normal's 35th and 85th percentiles. Fraud crowds the lower tail of conversion rates."""
 
 
 def count_surprise(observed: Any, expected: Any) -> Floats:
@@ -40,10 +38,12 @@ def excess_share(share: Any, usual: Any) -> Floats:
     return np.maximum(0.0, (share - usual) / np.maximum(1 - usual, TINY))  # type: ignore[no-any-return]
 
 
-def robust_spread(values: Floats, noise_variance: Floats) -> float:
-    """The standard deviation of what the values measure, less their own noise and unmoved by outliers."""
-    low, high = np.quantile(values, (0.35, 0.85))
-    deviation = (high - low) / _DEVIATIONS_BETWEEN
+def robust_spread(values: Floats, noise_variance: Floats, between: tuple[float, float]) -> float:
+    """The standard deviation of what the values measure, less their own noise.
+
+    It is read `between` two quantiles, which leave out the tail that fraud crowds.
+    """
+    deviation = np.ptp(np.quantile(values, between)) / np.ptp(ndtri(between))
     return float(np.sqrt(max(0.0, deviation**2 - np.median(noise_variance))))
 
 

@@ -16,6 +16,8 @@ class Rarity(float, Enum):
     """No honest traffic comes near, so it convicts alone unless conversions speak against it."""
 
 
+ENOUGH_DEVICES = 20
+"""Among thousands of devices, a handful can be found that share any trait."""
 CROWD = "crowd"
 """The family of all that a viral link, a mailing or a new release of an app brings with it."""
 
@@ -33,6 +35,8 @@ class Trait:
     """Of the clicks that would not usually have it, the shares at which it starts to count and is full."""
     proven: bool = False
     """It is itself a test of many clicks, so one device can show it."""
+    enough: int = ENOUGH_DEVICES
+    """Otherwise, the devices that it takes to show it in full."""
 
     @property
     def commonest(self) -> float:
@@ -90,6 +94,7 @@ TRAITS = (
         "Every click comes from a new device",
         "came from devices that clicked once and were never seen again",
         (0.65, 0.92),
+        enough=100,
     ),
     Trait(
         "repeat_devices",
@@ -113,6 +118,13 @@ TRAITS = (
         "The live pass flagged the devices again and again",
         "came from devices that had most of their clicks flagged as they arrived",
         proven=True,
+    ),
+    Trait(
+        "flagged_crowd",
+        "device",
+        Rarity.RARE,
+        "A crowd comes and goes unlike a publisher's readers",
+        "were flagged as they arrived, in a crowd that comes and goes unlike readers",
     ),
     Trait(
         "timer_rhythm",

@@ -96,5 +96,5 @@ def test_adjacent_periods_do_not_share_an_id(two_periods):
 def test_evidence_of_a_short_period_does_not_pass_off_history_as_its_clicks(two_periods):
     short, _ = two_periods
     about_these = [each.text for each in short.evidence if "of these" in each.text]
-    assert about_these
+    assert any("the whole cohort's" in each.text for each in short.evidence)
     assert all(f"of these {short.clicks} clicks" in text for text in about_these), about_these
