@@ -69,9 +69,9 @@ def evaluate(
 
     name, review = ", ".join(file.name for file in files), settings.review
     named = Named(honest or (), fraud or (), neutral or (), passing or ())
-    keep = [label, *([guilty] if guilty else ()), *(review.dimensions if review.enabled else ())]
+    keep = [label, *([guilty] if guilty else ()), *(review.dimensions if settings.reviews else ())]
     source = open_clicks(files, settings.input, keep, keep_if_present=() if guilty else [GUILTY])
-    won = open_conversions(conversions, settings.input) if conversions and review.enabled else None
+    won = open_conversions(conversions, settings.input) if conversions and settings.reviews else None
 
     def run(_: object) -> tuple[evaluation.Evaluation, Origin]:
         engine, read = new_engine(settings), Conversions(won, Privacy(settings), None)
@@ -80,7 +80,7 @@ def evaluate(
         if result.conversions:
             warnings = read.warnings(result.conversions, source.mapping)
             return result, Origin(name, source.mapping, [*read.notes(result.conversions), *notes], warnings)
-        unused = ["--conversions has no effect, since review.enabled is false."] if conversions else []
+        unused = ["--conversions has no effect, since the review is off."] if conversions else []
         return result, Origin(name, source.mapping, notes, unused)
 
     aside = new_console(stderr=True)

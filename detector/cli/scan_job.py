@@ -47,8 +47,8 @@ class ScanJob:
 
     def run(self) -> None:
         settings, review = self.settings, self.settings.review
-        clicks = open_clicks(self.files, settings.input, keep=review.dimensions if review.enabled else ())
-        wanted = review.enabled and self.conversions
+        clicks = open_clicks(self.files, settings.input, keep=review.dimensions if settings.reviews else ())
+        wanted = settings.reviews and self.conversions
         conversions = open_conversions(self.conversions, settings.input) if wanted else None
         with guarding_hidden_fields(settings, self._name, clicks.as_written()):
             clicks.consume(lambda _: self._scan(clicks, conversions))
@@ -67,7 +67,7 @@ class ScanJob:
             conversions = Conversions(source, privacy, outputs.get("--rejected"))
             engine = new_engine(settings)
             progress = stack.enter_context(Progress(summary.new_console(stderr=True)))
-            if settings.review.enabled:
+            if settings.reviews:
                 from detector.review.replay import reviewed
 
                 outcome, batches = stack.enter_context(
@@ -114,9 +114,9 @@ class ScanJob:
     def _without_effect(self) -> list[str]:
         warnings = []
         if self.conversions:
-            warnings.append("--conversions has no effect, since review.enabled is false.")
+            warnings.append("--conversions has no effect, since the review is off.")
         if self.targets["--findings"]:
-            warnings.append("--findings is left empty, since review.enabled is false.")
+            warnings.append("--findings is left empty, since the review is off.")
         return warnings
 
     def _notes_on_period(self, data: ReportData) -> list[str]:

@@ -31,7 +31,7 @@ _STEPS = 78
 def play(console: Console, engine: Engine, seed: int, seconds: float) -> tuple[Evaluation, ReportData]:
     """In a terminal, the live pass is drawn for `seconds`."""
     settings = engine.settings
-    if settings.review.enabled and settings.review.dimensions:
+    if settings.reviews and settings.review.dimensions:
         raise UsageError("the demo's clicks have no fields of your own: add --set review.dimensions=")
     with console.status("Simulating"):
         clicks, conversions = simulate_market(seed=seed, hours=HOURS, rate=RATE)
@@ -59,7 +59,7 @@ def play(console: Console, engine: Engine, seed: int, seconds: float) -> tuple[E
                 showing.close()
                 if not watched:
                     console.print(Text("  ") + view.tally())
-                if settings.review.enabled:
+                if settings.reviews:
                     _step(
                         console,
                         "The review",

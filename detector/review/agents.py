@@ -5,7 +5,6 @@ import polars as pl
 
 from detector.review.tables import Backend, Lazy
 
-PLATFORMS = ("unknown", "Android browser", "Android app", "iOS browser", "iOS app", "desktop", "other")
 _OUTDATED_SHARE = 0.15
 _MOST_AGENTS = 200_000
 # The first that matches names the browser's engine and its version.
@@ -19,6 +18,7 @@ def describe_agents(backend: Backend, clicks: Lazy) -> Lazy:
     text = pl.col("agent_text")
     apple, android = text.str.contains("iPhone|iPad|iOS|CFNetwork"), text.str.contains("Android")
     in_app = text.str.contains(r"; wv\)") | ~text.str.contains("Safari/|Firefox/")
+    # Unknown; Android and iOS, each in a browser and in an app; desktop; other.
     platform = (
         pl.when(text.is_null()).then(0)
         .when(android).then(1 + in_app)

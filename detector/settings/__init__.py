@@ -40,6 +40,11 @@ class Settings(BaseSettings):
     service: ServiceSettings = ServiceSettings()
     monitoring: MonitoringSettings = MonitoringSettings()
 
+    @property
+    def reviews(self) -> bool:
+        """With the forests off only the rules flag clicks, so there is no review either."""
+        return self.review.enabled and self.forest.enabled
+
 
 def load_settings(file: Path | None = None, overrides: Mapping[str, Any] | None = None) -> Settings:
     """Read the file, the environment and `overrides`, whose keys are dotted (`forest.trees`)."""

@@ -15,7 +15,7 @@ class ForestSettings(Section):
     """The isolation forests, and where they draw the line."""
 
     enabled: bool = True
-    """With false, only the rules flag clicks."""
+    """With false, only the rules flag clicks, and `detector scan` does not review."""
     trees: int = Field(default=100, ge=1, le=1000)
     """Trees in each view's forest."""
     subsample_size: int = Field(default=256, ge=8, le=2048)

@@ -107,6 +107,12 @@ def test_a_click_id_that_is_the_same_for_all_is_pointed_out(folder):
     assert "repeat an earlier" not in scan("tiny.csv", *LIVE).output
 
 
+def test_with_the_forests_off_only_rules_flag_and_nothing_is_reviewed(clicks):
+    clicks.write_csv("clicks.csv")
+    scan("clicks.csv", "--scores", "scores.csv", "--set", "forest.enabled=false")
+    assert set(pl.read_csv("scores.csv", infer_schema=False)["verdict"]) == {"valid", "invalid"}
+
+
 def test_rejected_rows_are_named_and_keep_their_place(folder):
     (folder / "bad.csv").write_text(
         TINY + "soon,192.0.2.1,a\n2027-01-02T10:01:00Z,,a\n2027-01-02T10:01:00Z,::1,a\n"

@@ -53,7 +53,7 @@ def run_passes(
             yield batch, verdicts
         recorder.add_incidents(engine.close_incidents())
 
-    if not settings.review.enabled:
+    if not settings.reviews:
         for _ in recorded():
             pass
         return live, live
