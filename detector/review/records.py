@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from detector.engine.scores import on_flagged_rows
 from detector.engine.verdicts import Category, Verdict, Verdicts
 from detector.features import columns as live
 from detector.features.hashing import Keys, keys_of
@@ -74,7 +75,7 @@ class ClickRows:
             parse_addresses(*columns.text_of(live.ADDRESS), groups, keys[live.ADDRESS], keys[live.SUBNET])
         further = {"placement": frame["placement_id"], **self._networks.describe(groups).to_dict()}
         further |= {column: frame[f"kept.{name}"] for column, name in self.fields.items()}
-        reasons = _lead_reasons(verdicts)
+        reasons = on_flagged_rows(verdicts, (why[0].code for why in verdicts.flags.reasons))
         reason, delay = pl.lit(reasons), (pl.col("timestamp") - pl.col("impression_time")) / SECOND
         declared = (reasons == "declared_crawler").fill_null(False)
         scripts = declared.clone().scatter(declared.arg_true(), is_tool(frame["user_agent"].filter(declared)))
@@ -103,13 +104,6 @@ class ClickRows:
             & pl.Series(~verdicts.allowed),
         )
         return table.filter(verdicts.verdict < Verdict.REJECTED)
-
-
-def _lead_reasons(verdicts: Verdicts) -> pl.Series:
-    codes = pl.Series([None, *(reasons[0].code for reasons in verdicts.flags.reasons)], dtype=pl.String)
-    which = np.zeros(len(verdicts.verdict), np.uint32)
-    which[verdicts.flags.rows] = np.arange(1, len(codes))
-    return codes[which]
 
 
 def _blocks(groups: Groups) -> Keys:
