@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from detector.clicks.batch import ClickBatch
-from detector.clicks.objects import ObjectReader
 from detector.engine.core import Engine
 from detector.engine.model import Model
 from detector.engine.scores import scores_frame
 from detector.engine.verdicts import Incident, Reason, Status
 from detector.errors import UsageError
+from detector.events.batch import ClickBatch
+from detector.events.objects import ObjectReader
 from detector.rules.lists import load_lists
 from detector.rules.networks import ConvictingLists
 from detector.settings import Settings, load_settings

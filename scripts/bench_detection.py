@@ -13,9 +13,9 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from detector.api import new_engine
-from detector.report.grading import Grade
-from detector.report.grading.evaluation import Evaluation, evaluate
-from detector.report.grading.labelling import GUILTY, Labelling
+from detector.evaluation import Grade
+from detector.evaluation.evaluation import Evaluation, evaluate
+from detector.evaluation.labelling import GUILTY, Labelling
 from detector.settings import load_settings
 from detector.simulation import as_batch, as_conversions, simulate, simulate_market
 

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import polars as pl
 
-from detector.clicks.batch import SCHEMA, ClickBatch
 from detector.engine.verdicts import Flags, Reason, Verdict, Verdicts
+from detector.events.batch import SCHEMA, ClickBatch
 
 START_US = 1_798_884_000_000_000  # 2027-01-02T10:00:00Z
 MINUTE_US = 60_000_000

@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from detector.api import new_engine
-from detector.clicks.batch import SCHEMA
 from detector.engine.scores import CATEGORY_NAMES
+from detector.events.batch import SCHEMA
 from detector.settings import load_settings
 
 START = 1_798_884_000  # 2027-01-02T10:00:00Z

@@ -8,7 +8,7 @@ import polars as pl
 
 from detector.api import new_engine
 from detector.cli.main import app
-from detector.clicks.messages import MessageDecoder
+from detector.events.messages import MessageDecoder
 from detector.kafka.headers import last_header
 from detector.kafka.ordering import clamp, interleave
 from detector.kafka.packing import encode_headers, pack

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-from detector.clicks.batch import SCHEMA
+from detector.events.batch import SCHEMA
 from detector.features.columns import open_columns
 from detector.rules.lists import load_lists
 

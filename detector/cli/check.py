@@ -72,7 +72,7 @@ def check(
 def _sample_file(source: "ClickSource") -> "Sample":
     import polars as pl
 
-    from detector.clicks.batch import SCHEMA
+    from detector.events.batch import SCHEMA
     from detector.report.checkup import Sample
 
     # Asking for a second batch runs the checks that wait for the end of a short file.

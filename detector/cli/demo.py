@@ -23,9 +23,9 @@ def demo(
     settings = settings_from(config, assignments)
 
     from detector.api import new_engine
+    from detector.demo.answer import print_answer
+    from detector.demo.play import play
     from detector.report.compiling import compile_notice
-    from detector.report.demo import play
-    from detector.report.demo_answer import print_answer
     from detector.report.outputs import open_outputs
     from detector.report.page import TABLE, Origin, report_targets, write_report
     from detector.report.summary import console_beside, print_written

@@ -54,15 +54,15 @@ def evaluate(
     import msgspec
 
     from detector.api import new_engine
+    from detector.evaluation import evaluation
+    from detector.evaluation.labelling import GUILTY, find_labelling
+    from detector.evaluation.sides import Named
+    from detector.evaluation.tables import tables
     from detector.files import open_clicks, open_conversions
     from detector.messages.hidden_names import guarding_hidden_fields
     from detector.messages.privacy import Privacy
     from detector.report.compiling import compile_notice
     from detector.report.conversions import Conversions
-    from detector.report.grading import evaluation
-    from detector.report.grading.labelling import GUILTY, find_labelling
-    from detector.report.grading.sides import Named
-    from detector.report.grading.tables import tables
     from detector.report.page import Origin
     from detector.report.scanning import notes_on
     from detector.report.summary import new_console, print_origin

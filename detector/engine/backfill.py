@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from detector.clicks.batch import IS_READABLE, ClickBatch
 from detector.engine.core import Engine
 from detector.engine.verdicts import Verdicts
+from detector.events.batch import IS_READABLE, ClickBatch
 
 _MOST_HELD_ROWS = 2**18
 

@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from detector.clicks.currencies import currencies_of
 from detector.engine.catalogue import FEATURES
 from detector.engine.incidents import UPDATE_SECONDS, Flag, Incidents
 from detector.engine.learner import Stretch
 from detector.engine.model import Floats
 from detector.engine.reasons import Entities, forest_charges, name_entities, rule_charges, write_reasons
 from detector.engine.verdicts import THRESHOLD, Flags, Reason, Verdict, Verdicts
+from detector.events.currencies import currencies_of
 from detector.features.columns import ADDRESS, DEVICE, Columns
 from detector.features.evidence import Evidence
 from detector.rules.breach import Breach

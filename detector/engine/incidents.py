@@ -13,8 +13,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.clicks.currencies import shared_currency
 from detector.engine.verdicts import Incident, Reason
+from detector.events.currencies import shared_currency
 
 QUIET_SECONDS = 30 * 60
 """An incident closes after this much event time without a flag."""

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 import polars as pl
 
-from detector.clicks.spans import Spans, text_spans
+from detector.events.spans import Spans, text_spans
 from detector.features.hashing import hash_texts
 from detector.features.state import record
 

@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from detector.clicks.spans import text_spans
 from detector.compiled import inlined, kernel
+from detector.events.spans import text_spans
 from detector.machine import load_word, prefetch
 
 Keys = NDArray[np.int64]

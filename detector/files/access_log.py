@@ -8,8 +8,8 @@ from urllib.parse import unquote_plus
 import numpy as np
 import polars as pl
 
-from detector.clicks.tables import table_events
-from detector.clicks.text import too_large
+from detector.events.tables import table_events
+from detector.events.text import too_large
 from detector.files.lines import TextFile
 from detector.files.records import Records
 

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from detector.clicks.batch import IS_READABLE, ClickBatch
 from detector.compiled import kernel
+from detector.events.batch import IS_READABLE, ClickBatch
 from detector.features.impressions import from_two_clocks
 from detector.features.state import Rows
 from detector.features.watermark import MAX_STEP, WATERMARK, follow, misdated_notice

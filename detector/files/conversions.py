@@ -8,8 +8,8 @@ from typing import get_args
 
 import polars as pl
 
-from detector.clicks.kinds import CONVERSION
 from detector.errors import UsageError
+from detector.events.kinds import CONVERSION
 from detector.files.events import EventFiles
 from detector.settings.input import InputSettings, ReadingSetting
 

@@ -12,9 +12,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from detector.clicks.mapping import FieldMapping
-from detector.clicks.tables import table_events
-from detector.clicks.text import Problems, too_large
+from detector.events.mapping import FieldMapping
+from detector.events.tables import table_events
+from detector.events.text import Problems, too_large
 from detector.files import delimited_rows as rows_of
 from detector.files.limits import MOST_COLUMNS, batch_rows
 from detector.files.lines import TextFile

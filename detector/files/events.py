@@ -10,16 +10,16 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from detector.clicks.batch import ClickBatch
-from detector.clicks.cells import TWO_SOURCES, leaves
-from detector.clicks.costs import POINT_OR_COMMA
-from detector.clicks.currencies import NO_RATE, RATES_ADVICE, OneCurrency, no_rate
-from detector.clicks.kinds import EventKind
-from detector.clicks.mapping import Column, columns_named, event_columns, listed
-from detector.clicks.reader import NO_TIMESTAMP, EventReader
-from detector.clicks.text import as_text, nulls, tidied
-from detector.clicks.times import DAY_OR_MONTH
 from detector.errors import UsageError
+from detector.events.batch import ClickBatch
+from detector.events.cells import TWO_SOURCES, leaves
+from detector.events.costs import POINT_OR_COMMA
+from detector.events.currencies import NO_RATE, RATES_ADVICE, OneCurrency, no_rate
+from detector.events.kinds import EventKind
+from detector.events.mapping import Column, columns_named, event_columns, listed
+from detector.events.reader import NO_TIMESTAMP, EventReader
+from detector.events.text import as_text, nulls, tidied
+from detector.events.times import DAY_OR_MONTH
 from detector.files.formats import find_format
 from detector.files.opening import InputFile
 from detector.files.records import Records

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
-from detector.clicks.json_records import JsonRecords
-from detector.clicks.mapping import Column, FieldMapping
 from detector.errors import UsageError
+from detector.events.json_records import JsonRecords
+from detector.events.mapping import Column, FieldMapping
 from detector.files.access_log import is_log_line, read_access_log
 from detector.files.delimited import find_header, numbered_columns, read_delimited
 from detector.files.json_files import read_json_array, read_json_lines

@@ -6,9 +6,9 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.clicks.json_records import JsonRecords, JsonTable
 from detector.compiled import kernel
 from detector.errors import UsageError
+from detector.events.json_records import JsonRecords, JsonTable
 from detector.files.limits import MOST_RECORDS
 from detector.files.lines import TextFile
 from detector.files.records import Records

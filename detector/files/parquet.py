@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from detector.clicks.tables import table_events
-from detector.clicks.text import too_large
 from detector.errors import UsageError
+from detector.events.tables import table_events
+from detector.events.text import too_large
 from detector.files.limits import EXPANDS_TOO_FAR, batch_rows, expands_too_far
 from detector.files.opening import InputFile
 from detector.files.records import Records

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from detector.clicks.text import Problems
+from detector.events.text import Problems
 
 
 @dataclass(frozen=True, slots=True)

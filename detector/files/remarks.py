@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from detector.clicks.batch import IS_READABLE
-from detector.clicks.costs import NO_COST
-from detector.clicks.kinds import CLICK, EventKind
 from detector.errors import UsageError
+from detector.events.batch import IS_READABLE
+from detector.events.costs import NO_COST
+from detector.events.kinds import CLICK, EventKind
 
 _SECOND_US = 1_000_000
 _YEAR_2000_US = 946_684_800 * _SECOND_US

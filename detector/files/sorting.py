@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from detector.clicks.batch import IS_READABLE, ClickBatch
+from detector.events.batch import IS_READABLE, ClickBatch
 
 RUN_BYTES = 2**27
 PIECES_PER_RUN = 64

@@ -7,9 +7,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from detector.clicks.batch import ClickBatch
-from detector.clicks.kinds import CLICK
 from detector.errors import DetectorError, UsageError
+from detector.events.batch import ClickBatch
+from detector.events.kinds import CLICK
 from detector.files.clock_check import ClockCheck
 from detector.files.events import EventFiles
 from detector.files.remarks import readable_times

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from detector.clicks.batch import ClickBatch
-from detector.clicks.messages import MessageDecoder
+from detector.events.batch import ClickBatch
+from detector.events.messages import MessageDecoder
 from detector.kafka.headers import last_header
 from detector.kafka.records import Records
 from detector.settings.input import InputSettings

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from detector.clicks.batch import ClickBatch
+from detector.events.batch import ClickBatch
 from detector.kafka.decoding import schema_id_headers
 from detector.kafka.ordering import LOOKAHEAD, NO_TIME, interleave
 from detector.kafka.records import Records, joined

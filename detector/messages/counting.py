@@ -5,8 +5,8 @@ from enum import IntEnum
 import numpy as np
 import polars as pl
 
-from detector.clicks.currencies import currencies_of
 from detector.engine.verdicts import Verdict, Verdicts
+from detector.events.currencies import currencies_of
 from detector.messages.wire import MICROS
 
 SCORE_BINS = 20

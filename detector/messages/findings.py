@@ -9,7 +9,7 @@ import polars as pl
 from msgspec.structs import astuple
 from numpy.typing import NDArray
 
-from detector.clicks.batch import ClickBatch
+from detector.events.batch import ClickBatch
 from detector.messages.flags import Flag
 from detector.messages.privacy import Privacy
 from detector.messages.wire import MICROS, SCHEMA, clipped, iso_times

@@ -12,9 +12,9 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from detector.clicks.batch import ClickBatch
-from detector.clicks.currencies import currencies_of
 from detector.engine.verdicts import Category, Reason, Verdict, Verdicts
+from detector.events.batch import ClickBatch
+from detector.events.currencies import currencies_of
 from detector.messages.privacy import Privacy
 from detector.messages.wire import LONGEST_ID, SCHEMA, Message, clipped, encode, encode_into, iso_times
 from detector.settings import Settings

@@ -9,10 +9,10 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from detector.clicks.batch import FIELDS, IS_READABLE, ClickBatch
-from detector.clicks.mapping import Column, listed
-from detector.clicks.names import normalised
 from detector.errors import UsageError
+from detector.events.batch import FIELDS, IS_READABLE, ClickBatch
+from detector.events.mapping import Column, listed
+from detector.events.names import normalised
 from detector.messages.privacy import LONGEST_NAME, Privacy, names_matching
 from detector.messages.wire import LONGEST_ID
 from detector.settings import Settings

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import msgspec
 import numpy as np
 
-from detector.clicks.batch import ClickBatch
 from detector.engine.verdicts import Incident, Verdicts
+from detector.events.batch import ClickBatch
 from detector.messages.privacy import DROPPED, Privacy
 from detector.messages.wire import SCHEMA, Message, clipped, encode, iso_times
 from detector.settings import Settings

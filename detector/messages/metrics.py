@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from detector.clicks.currencies import OneCurrency
 from detector.engine.verdicts import Status, Verdict, Verdicts
+from detector.events.currencies import OneCurrency
 from detector.messages.wire import MICROS, SCHEMA, Message, encode, iso_time
 
 

@@ -13,9 +13,9 @@ import msgspec
 import polars as pl
 from msgspec.structs import replace
 
-from detector.clicks.batch import TEXT_FIELDS
-from detector.clicks.mapping import possible_sources
-from detector.clicks.names import normalised
+from detector.events.batch import TEXT_FIELDS
+from detector.events.mapping import possible_sources
+from detector.events.names import normalised
 from detector.messages.spellings import Secrets
 from detector.messages.wire import LONGEST_ID, encode
 from detector.settings import Settings

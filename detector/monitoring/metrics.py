@@ -15,9 +15,9 @@ from prometheus_client import core
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from detector.clicks.currencies import OneCurrency
 from detector.engine.catalogue import REASONS
 from detector.engine.verdicts import THRESHOLD, Status, Verdict, Verdicts
+from detector.events.currencies import OneCurrency
 from detector.monitoring import catalogue
 from detector.monitoring.catalogue import GROUP_LABEL, METRICS, Metric
 from detector.monitoring.health import Health, Phase

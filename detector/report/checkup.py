@@ -7,10 +7,10 @@ import polars as pl
 from rich.console import Console
 from rich.text import Text
 
-from detector.clicks.batch import IS_READABLE, REVIEW_FIELDS
-from detector.clicks.names import USUAL_NAMES
 from detector.engine.catalogue import REASONS
 from detector.errors import UsageError
+from detector.events.batch import IS_READABLE, REVIEW_FIELDS
+from detector.events.names import USUAL_NAMES
 from detector.messages.privacy import Privacy
 from detector.messages.wire import iso_time
 from detector.report.summary import plain_table

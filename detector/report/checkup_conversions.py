@@ -7,9 +7,9 @@ import polars as pl
 from rich.console import Console
 from rich.text import Text
 
-from detector.clicks.batch import IS_READABLE
-from detector.clicks.kinds import CONVERSION
 from detector.errors import UsageError
+from detector.events.batch import IS_READABLE
+from detector.events.kinds import CONVERSION
 from detector.files import ClickSource, ConversionSource
 from detector.messages.privacy import Privacy
 from detector.report.checkup import HIDDEN, print_causes, print_fields

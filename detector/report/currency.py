@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import TypeVar
 
-from detector.clicks.currencies import RATES_ADVICE, Exchange, OneCurrency, no_rate
 from detector.errors import UsageError
+from detector.events.currencies import RATES_ADVICE, Exchange, OneCurrency, no_rate
 from detector.messages.flags import Flag
 from detector.messages.incidents import Case
 from detector.messages.totals import Totals

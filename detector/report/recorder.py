@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from detector.billing.period import Period, skipping
-from detector.clicks.batch import ClickBatch
 from detector.engine.scores import scores_frame
 from detector.engine.verdicts import Incident, Verdict, Verdicts
+from detector.events.batch import ClickBatch
 from detector.messages.findings import FindingMessage, FindingWriter, reviewed_flags
 from detector.messages.flags import Flag, FlagWriter
 from detector.messages.incidents import Case, IncidentWriter

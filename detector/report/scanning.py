@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Self, TypeVar
 from rich import progress
 from rich.console import Console
 
-from detector.clicks.batch import FIELDS, ClickBatch
 from detector.engine.backfill import judge_all
 from detector.engine.core import Engine
 from detector.engine.verdicts import Verdicts
+from detector.events.batch import FIELDS, ClickBatch
 from detector.files import ClickSource
 from detector.messages.privacy import Privacy
 from detector.report.compiling import compile_notice

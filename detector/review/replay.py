@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from detector.clicks.batch import ClickBatch
 from detector.engine.verdicts import Verdicts
+from detector.events.batch import ClickBatch
 from detector.review.outcome import Outcome
 from detector.review.run import Review
 from detector.review.spool import Spool

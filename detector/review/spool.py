@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from detector.clicks.batch import ClickBatch
 from detector.engine.verdicts import Reason, Verdicts
+from detector.events.batch import ClickBatch
 
 _EVENT = "spool.event"
 _BULKY = ("user_agent", "referrer")

@@ -6,9 +6,9 @@ import time
 
 import numpy as np
 
-from detector.clicks.batch import ClickBatch
-from detector.clicks.currencies import RATES_ADVICE, OneCurrency
-from detector.clicks.registry import RegistryUnavailable
+from detector.events.batch import ClickBatch
+from detector.events.currencies import RATES_ADVICE, OneCurrency
+from detector.events.registry import RegistryUnavailable
 from detector.kafka.decoding import RecordDecoder
 from detector.kafka.records import Records
 from detector.monitoring.health import Health

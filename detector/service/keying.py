@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from detector.clicks.batch import IS_READABLE, ClickBatch
 from detector.errors import UsageError
+from detector.events.batch import IS_READABLE, ClickBatch
 from detector.kafka.records import Records
 
 SAMPLE_RECORDS = 20_000

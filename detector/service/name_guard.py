@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing
 from hashlib import sha256
 
-from detector.clicks.batch import IS_READABLE, ClickBatch
+from detector.events.batch import IS_READABLE, ClickBatch
 from detector.kafka.merge import Decode
 from detector.kafka.reader import read_to_end, sample
 from detector.messages.hidden_names import HiddenNames

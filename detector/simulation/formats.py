@@ -9,8 +9,8 @@ import polars as pl
 import polars.selectors as cs
 from polars.io.plugins import register_io_source
 
-from detector.clicks.batch import REVIEW_FIELDS, SCHEMA, TIME_FIELDS, ClickBatch
 from detector.errors import UsageError
+from detector.events.batch import REVIEW_FIELDS, SCHEMA, TIME_FIELDS, ClickBatch
 from detector.simulation.render import COLUMNS
 
 Format = Literal["csv", "jsonl", "parquet"]

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from detector.clicks.batch import FIELDS
+from detector.events.batch import FIELDS
 from detector.simulation.chance import Keys, below, key
 from detector.simulation.inventory import Inventory
 from detector.simulation.people import COUNTRIES, IOS, country_of, platform_of

@@ -7,14 +7,14 @@ from typer.testing import CliRunner
 
 from detector.api import new_engine
 from detector.cli.main import app
-from detector.report import demo
-from detector.report.demo_answer import print_answer
+from detector.demo import play
+from detector.demo.answer import print_answer
 from detector.settings import load_settings
 
 
 def test_without_a_terminal_it_ends_on_the_answer_that_the_report_gives(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(demo, "HOURS", 3)
+    monkeypatch.setattr(play, "HOURS", 3)
     output = CliRunner().invoke(app, ["demo"], catch_exceptions=False).stdout
     assert "\x1b" not in output
     steps = ["The live pass", "The review", "Hold payment", "The case against", "simulator's truth", "Wrote"]
@@ -31,7 +31,7 @@ def test_without_a_terminal_it_ends_on_the_answer_that_the_report_gives(tmp_path
 
 
 def test_the_live_view_fits_a_small_terminal_and_the_review_can_be_left_out(monkeypatch):
-    monkeypatch.setattr(demo, "HOURS", 1)
+    monkeypatch.setattr(play, "HOURS", 1)
     monkeypatch.setenv("TERM", "xterm")
     screen, settings = io.StringIO(), load_settings(None, {"review.enabled": False})
     console = Console(file=screen, force_terminal=True, force_interactive=True, width=80, height=24)

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from detector.clicks.batch import ClickBatch
 from detector.engine.backfill import judge_all
 from detector.engine.verdicts import Verdict
+from detector.events.batch import ClickBatch
 from detector.simulation import as_batch, simulate
 from tests.traffic import bots, crowd, engine, mixed
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.clicks.reading import CLICK, NOON, decode
+from tests.events.reading import CLICK, NOON, decode
 from tests.files.reading import frame_of, read, source_of
 
 MIDDLE = '[02/Jan/2027:12:00:00 +0000] "GET /click HTTP/1.1" 302 5'

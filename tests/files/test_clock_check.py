@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from detector.clicks.batch import ClickBatch
+from detector.events.batch import ClickBatch
 from detector.files.clock_check import ClockCheck
 from tests.files.reading import source_of
 from tests.traffic import crowd, judged

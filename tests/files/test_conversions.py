@@ -12,7 +12,7 @@ from detector.errors import UsageError
 from detector.files import CONVERSION_SCHEMA, open_conversions
 from detector.settings import load_settings
 from detector.settings.input import InputSettings
-from tests.clicks.reading import CLICK, NOON, decode
+from tests.events.reading import CLICK, NOON, decode
 from tests.files.reading import read
 
 HOUR = 3_600_000_000

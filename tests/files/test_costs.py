@@ -2,13 +2,13 @@ import json
 
 import pytest
 
-from detector.clicks.costs import NO_COST
-from detector.clicks.messages import MessageDecoder
 from detector.errors import UsageError
+from detector.events.costs import NO_COST
+from detector.events.messages import MessageDecoder
 from detector.files import lines
 from detector.settings import load_settings
 from detector.settings.input import InputSettings
-from tests.clicks.reading import CLICK, decode
+from tests.events.reading import CLICK, decode
 from tests.files.reading import frame_of, read, source_of
 from tests.files.test_conversions import conversions
 

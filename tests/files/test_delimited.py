@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from detector.errors import UsageError
 from detector.files import lines
-from tests.clicks.reading import NOON, events
+from tests.events.reading import NOON, events
 from tests.files.reading import frame_of, read, source_of
 
 DAY = 86_400 * 10**6

@@ -8,12 +8,12 @@ import sys
 import polars as pl
 import pytest
 
-from detector.clicks.batch import SCHEMA
 from detector.errors import UsageError
+from detector.events.batch import SCHEMA
 from detector.files import lines, open_clicks
 from detector.files.opening import zstd
 from detector.settings.input import InputSettings
-from tests.clicks.reading import NOON, decode, events
+from tests.events.reading import NOON, decode, events
 from tests.files.reading import frame_of, read, source_of
 
 CLICKS = [

@@ -8,7 +8,7 @@ import pytest
 
 from detector.files import OutOfOrder, lines, open_clicks, sorting
 from detector.settings.input import InputSettings
-from tests.clicks.reading import events
+from tests.events.reading import events
 from tests.files.reading import frame_of, source_of
 
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from detector.clicks.batch import ClickBatch
+from detector.events.batch import ClickBatch
 from detector.kafka import merge as merging
 from detector.kafka.merge import Merge
 from detector.kafka.packing import encode_headers, pack

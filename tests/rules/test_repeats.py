@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from detector.clicks.spans import text_spans
+from detector.events.spans import text_spans
 from detector.features.state import State
 from detector.rules import repeats
 from detector.rules.siphash import digest_texts

@@ -14,7 +14,7 @@ from detector.monitoring.health import Health
 from detector.service.decoding import PatientDecoder
 from detector.service.stages import CalledOff
 from detector.settings.input import InputSettings
-from tests.clicks.reading import CLICK, fetched
+from tests.events.reading import CLICK, fetched
 from tests.pipeline import CRAWLER
 from tests.registry import serializer, serving
 

@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from detector.clicks.batch import FIELDS
 from detector.errors import UsageError
+from detector.events.batch import FIELDS
 from detector.simulation import ATTACKS, CLOSE_CALLS, FRAUD, LOOKALIKES, simulate
 from detector.simulation.pace import live
 from detector.simulation.people import Span

@@ -1,0 +1,1 @@
+"""`detector demo`: a simulated day, played and answered in the terminal."""
