@@ -14,9 +14,9 @@ from detector.engine.verdicts import Incident, Reason, Status
 from detector.errors import UsageError
 from detector.events.batch import ClickBatch
 from detector.events.objects import ObjectReader
-from detector.rules.lists import load_lists
-from detector.rules.networks import ConvictingLists
 from detector.settings import Settings, load_settings
+from detector.signals.rules.lists import load_lists
+from detector.signals.rules.networks import ConvictingLists
 
 
 class Detector:

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from detector.engine.catalogue import FEATURES
-from detector.features.evidence import Signal
 from detector.review import MEANINGS
-from detector.rules.rulebook import RULES
 from detector.settings import Settings
+from detector.signals.evidence import Signal
+from detector.signals.rules.rulebook import RULES
 
 ROOT = Path(__file__).parent.parent
 CONFIG, REASONS = ROOT / "config/detector.toml", ROOT / "docs/reasons.md"

@@ -5,8 +5,8 @@ from pathlib import Path
 import polars as pl
 
 from detector.events.batch import SCHEMA
-from detector.features.columns import open_columns
-from detector.rules.lists import load_lists
+from detector.signals.rules.lists import load_lists
+from detector.state.columns import open_columns
 
 
 def allowed_publishers(lists: Path, bill: pl.DataFrame, time_us: int) -> set[str]:

@@ -14,14 +14,14 @@ from detector.engine.learner import Learner, Stretch
 from detector.engine.model import Floats, Model
 from detector.engine.saved_state import STATE_VERSION, fingerprints, upgraded
 from detector.engine.verdicts import Incident, Status, Verdict, Verdicts, gathered
-from detector.features.columns import Columns, open_columns
-from detector.features.evidence import STRENGTH, Evidence
-from detector.features.state import State
-from detector.features.views import VIEWS, Views
-from detector.rules.lists import Lists
-from detector.rules.networks import ConvictingLists
-from detector.rules.rulebook import Rulebook
 from detector.settings import Settings
+from detector.signals.evidence import STRENGTH, Evidence
+from detector.signals.rules.lists import Lists
+from detector.signals.rules.networks import ConvictingLists
+from detector.signals.rules.rulebook import Rulebook
+from detector.signals.views import VIEWS, Views
+from detector.state.arrays import State
+from detector.state.columns import Columns, open_columns
 
 _STEP_ROWS = 32768  # bounds the memory that one step needs
 

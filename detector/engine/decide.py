@@ -14,12 +14,12 @@ from detector.engine.model import Floats
 from detector.engine.reasons import Entities, forest_charges, name_entities, rule_charges, write_reasons
 from detector.engine.verdicts import THRESHOLD, Flags, Reason, Verdict, Verdicts
 from detector.events.currencies import currencies_of
-from detector.features.columns import ADDRESS, DEVICE, Columns
-from detector.features.evidence import Evidence
-from detector.rules.breach import Breach
-from detector.rules.lists import Lists
-from detector.rules.repeats import REPEATED_CLICK_ID
-from detector.rules.rulebook import UNBILLABLE, lift_fraud
+from detector.signals.evidence import Evidence
+from detector.signals.rules.breach import Breach
+from detector.signals.rules.lists import Lists
+from detector.signals.rules.repeats import REPEATED_CLICK_ID
+from detector.signals.rules.rulebook import UNBILLABLE, lift_fraud
+from detector.state.columns import ADDRESS, DEVICE, Columns
 
 _AIMED_AT_CAMPAIGN = {
     feature.code for feature in FEATURES if "campaign" in feature.code or feature.code == "device_pursuit"

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from detector.engine.model import Floats, Model
 from detector.engine.training import Trainer
 from detector.engine.window import Window
-from detector.features.counters import DAY
-from detector.features.evidence import Evidence
-from detector.features.state import Rows, State, record
 from detector.settings import Settings
+from detector.signals.evidence import Evidence
+from detector.state.arrays import Rows, State, record
+from detector.state.counters import DAY
 
 _COLD_GROWTH = 1.1
 

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from detector.compiled import kernel
 from detector.engine.verdicts import THRESHOLD
-from detector.features.evidence import STRENGTH, Notes
-from detector.features.views import VIEWS
 from detector.forest import IsolationForest
+from detector.signals.evidence import STRENGTH, Notes
+from detector.signals.views import VIEWS
 
 MAX_UNITS = 16.0
 """Cuts fall as far out as this, so that the score keeps rising beyond anything seen in training."""

@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from detector.engine.learner import Stretch
 from detector.engine.model import MAX_UNITS, Floats
 from detector.engine.verdicts import THRESHOLD, Reason
-from detector.features.columns import AGENT, Columns
-from detector.features.device import COMPANY
-from detector.features.device import FEATURES as DEVICE_FEATURES
-from detector.features.evidence import OBSERVED, STRENGTH, TYPICAL, USUAL, Evidence, Signal
-from detector.features.ip import address_names
-from detector.features.views import VIEWS
-from detector.rules.breach import Breach
-from detector.rules.rulebook import UNBILLABLE
+from detector.signals.device import COMPANY
+from detector.signals.device import FEATURES as DEVICE_FEATURES
+from detector.signals.evidence import OBSERVED, STRENGTH, TYPICAL, USUAL, Evidence, Signal
+from detector.signals.rules.breach import Breach
+from detector.signals.rules.rulebook import UNBILLABLE
+from detector.signals.views import VIEWS
+from detector.state.columns import AGENT, Columns
+from detector.state.ip import address_names
 
 ENTITIES = ("device", "address", "subnet", "campaign", "publisher", "click")
 """From the narrowest culprit to the broadest, then the click itself."""

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detector.compiled import kernel
-from detector.features.clock import CLOCK
-from detector.features.hashing import Keys
-from detector.features.state import record
-from detector.features.watermark import MAX_STEP, WATERMARK
-from detector.rules.repeats import PROGRESS, Stamps, stamp_of
-from detector.rules.siphash import digest_texts
 from detector.settings import Settings
+from detector.signals.rules.repeats import PROGRESS, Stamps, stamp_of
+from detector.state.arrays import record
+from detector.state.clock import CLOCK
+from detector.state.hashing import Keys
+from detector.state.siphash import digest_texts
+from detector.state.watermark import MAX_STEP, WATERMARK
 
 STATE_VERSION = 2
 """Raise it with any change to the state's arrays or to how keys are hashed, and add a step to `upgraded`."""

@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 from detector.engine.model import MAX_UNITS, Floats, Model, Scale, ViewModel
 from detector.engine.verdicts import THRESHOLD
 from detector.engine.window import Sample
-from detector.features.evidence import Feature
-from detector.features.views import VIEWS
 from detector.forest import IsolationForest, two_means
 from detector.settings.detection import ForestSettings
+from detector.signals.evidence import Feature
+from detector.signals.views import VIEWS
 
 MARGIN_UNITS = 5.0
 """How much evidence makes a flag, at a sensitivity of 1."""

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from detector.compiled import kernel
 from detector.engine.catalogue import FEATURES
-from detector.features.evidence import STRENGTH, Evidence
-from detector.features.hashing import chance
-from detector.features.state import Rows, State, record
-from detector.features.views import VIEWS
+from detector.signals.evidence import STRENGTH, Evidence
+from detector.signals.views import VIEWS
+from detector.state.arrays import Rows, State, record
+from detector.state.hashing import chance
 
 _CURSOR = record(admitted="i8", skip_share="f8")
 

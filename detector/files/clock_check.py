@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from detector.compiled import kernel
 from detector.events.batch import IS_READABLE, ClickBatch
-from detector.features.impressions import from_two_clocks
-from detector.features.state import Rows
-from detector.features.watermark import MAX_STEP, WATERMARK, follow, misdated_notice
+from detector.state.arrays import Rows
+from detector.state.impressions import from_two_clocks
+from detector.state.watermark import MAX_STEP, WATERMARK, follow, misdated_notice
 
 _TWO_CLOCKS = "clock.two_clocks"
 # People take varied times to click, so in a log of clicks far more impressions than this are out of order.

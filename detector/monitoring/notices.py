@@ -4,8 +4,8 @@ import logging
 from collections.abc import Callable
 
 from detector.engine.verdicts import Status
-from detector.features.watermark import misdated_notice
-from detector.rules.repeats import short_horizon_notice
+from detector.signals.rules.repeats import short_horizon_notice
+from detector.state.watermark import misdated_notice
 
 log = logging.getLogger(__name__)
 

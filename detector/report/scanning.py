@@ -18,7 +18,7 @@ from detector.files import ClickSource
 from detector.messages.privacy import Privacy
 from detector.report.compiling import compile_notice
 from detector.report.wording import counted
-from detector.rules.repeats import short_horizon_notice
+from detector.signals.rules.repeats import short_horizon_notice
 
 if TYPE_CHECKING:
     from detector.review.replay import ReviewedBatch

@@ -31,7 +31,7 @@ from detector.report.wording import (
     publisher_name,
     short,
 )
-from detector.rules.repeats import REPEATED_CLICK_ID
+from detector.signals.rules.repeats import REPEATED_CLICK_ID
 
 _STYLES = {"invalid": "magenta", "suspicious": "red", "unbillable": "yellow", "net": "green"}
 _PUBLISHERS = 10

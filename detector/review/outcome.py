@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from detector.engine.verdicts import Flags, Reason, Verdict, Verdicts
 from detector.review.conversions import Joined
 from detector.review.findings import Finding
-from detector.rules.rulebook import UNBILLABLE
+from detector.signals.rules.rulebook import UNBILLABLE
 
 LIFTED = -1
 PUBLISHERS = pl.Schema(

@@ -5,14 +5,14 @@ import polars as pl
 
 from detector.engine.scores import on_flagged_rows
 from detector.engine.verdicts import Category, Verdict, Verdicts
-from detector.features import columns as live
-from detector.features.hashing import Keys, keys_of
-from detector.features.ip import Groups, parse_addresses
-from detector.features.placeholders import Placeholders
-from detector.features.state import State
-from detector.rules.crawler_names import is_tool
-from detector.rules.networks import load_networks
 from detector.settings import Settings
+from detector.signals.rules.crawler_names import is_tool
+from detector.signals.rules.networks import load_networks
+from detector.state import columns as live
+from detector.state.arrays import State
+from detector.state.hashing import Keys, keys_of
+from detector.state.ip import Groups, parse_addresses
+from detector.state.placeholders import Placeholders
 
 SECOND = 1_000_000
 MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND

@@ -7,7 +7,7 @@ from pathlib import Path
 from detector.errors import UsageError
 from detector.monitoring import catalogue
 from detector.monitoring.metrics import Metrics
-from detector.rules.lists import Lists, load_lists
+from detector.signals.rules.lists import Lists, load_lists
 
 log = logging.getLogger(__name__)
 

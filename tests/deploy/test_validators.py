@@ -13,8 +13,8 @@ import yaml
 
 from detector.cli.main import app
 from detector.monitoring.server import DEFAULT_PORTS
-from detector.rules.lists import load_lists
 from detector.settings import load_settings
+from detector.signals.rules.lists import load_lists
 from tests.broker import require
 
 DEPLOY = Path(__file__).parents[2] / "deploy"

@@ -3,7 +3,7 @@
 import hashlib
 
 from detector.engine.saved_state import STATE_VERSION
-from detector.features.state import State
+from detector.state.arrays import State
 from tests.traffic import engine
 
 LAYOUTS = {1: "3608e7bde0258cdc", 2: "c91983dbab5700f1"}

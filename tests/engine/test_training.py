@@ -5,9 +5,9 @@ import pytest
 from detector.engine.training import Trainer
 from detector.engine.window import Sample
 from detector.errors import UsageError
-from detector.features.device import RATE
-from detector.features.views import VIEWS
 from detector.settings.detection import ForestSettings
+from detector.signals.device import RATE
+from detector.signals.views import VIEWS
 from tests.traffic import addresses, bots, clicks, crowd, engine, judged, mixed, names, share_flagged
 
 HOUR = 3600
