@@ -23,7 +23,7 @@ from detector.api import new_engine
 from detector.kafka.topics import Topics
 from detector.kafka.writer import Writer
 from detector.messages.flags import FlagWriter
-from detector.service.publishing import Publisher
+from detector.service.committer import Committer
 from detector.service.worker import Worker
 from detector.settings import load_settings
 from detector.simulation import as_batch, json_values, simulate
@@ -279,9 +279,9 @@ class Pipeline:
 
 def crash_after(run, clicks, monkeypatch, changes):
     """Commit these clicks, and end without the last commit, so that their totals are never published."""
-    commit = Publisher.commit
+    commit = Committer.commit
     with monkeypatch.context() as patch:
-        patch.setattr(Publisher, "commit", lambda self, member, last: not last and commit(self, member, last))
+        patch.setattr(Committer, "commit", lambda self, member, last: not last and commit(self, member, last))
         with run.running({"service.totals_seconds": 3600, **changes}):
             for part in (clicks[:100], clicks[100:]):
                 run.send(part)

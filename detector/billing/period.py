@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from detector.engine.verdicts import Flags, Verdict, Verdicts
-from detector.messages.incidents import Case
+from detector.messages.incidents import IncidentMessage
 from detector.messages.wire import iso_time
 
 
@@ -36,7 +36,7 @@ class Period:
     def holds(self, time: str) -> bool:
         return self.first <= time < self.beyond
 
-    def overlaps(self, incident: Case) -> bool:
+    def overlaps(self, incident: IncidentMessage) -> bool:
         return incident.start < self.beyond and incident.end >= self.first
 
     def outside(self, frame: pl.DataFrame, verdicts: Verdicts) -> NDArray[np.bool_]:

@@ -11,7 +11,7 @@ from detector.errors import UsageError
 
 if TYPE_CHECKING:
     from detector.files import ClickSource
-    from detector.report.checkup import Sample
+    from detector.report.check import Sample
     from detector.settings import Settings
 
 _TOPIC_RECORDS = 2000
@@ -50,21 +50,21 @@ def check(
     settings = settings_from(config, assignments, mappings, flags)
 
     from detector.messages.privacy import Privacy
-    from detector.report.checkup import print_checkup
+    from detector.report.check import print_check
     from detector.report.summary import new_console
 
     console, privacy = new_console(), Privacy(settings)
     if not files:
-        print_checkup(console, _sample_topic(settings), privacy)
+        print_check(console, _sample_topic(settings), privacy)
         return
 
     from detector.files import open_clicks, open_conversions
-    from detector.report.checkup_conversions import print_conversions
+    from detector.report.check_conversions import print_conversions
 
     sources = []
     for file in files:
         sources.append(open_clicks([file], settings.input))
-        print_checkup(console, _sample_file(sources[-1]), privacy)
+        print_check(console, _sample_file(sources[-1]), privacy)
     if conversions:
         print_conversions(console, open_conversions(conversions, settings.input), sources, privacy)
 
@@ -73,7 +73,7 @@ def _sample_file(source: "ClickSource") -> "Sample":
     import polars as pl
 
     from detector.events.batch import SCHEMA
-    from detector.report.checkup import Sample
+    from detector.report.check import Sample
 
     # Asking for a second batch runs the checks that wait for the end of a short file.
     frames = [batch.frame for batch in islice(source.as_written(), 2)]
@@ -87,7 +87,7 @@ def _sample_topic(settings: "Settings") -> "Sample":
 
     from detector.kafka.decoding import RecordDecoder
     from detector.kafka.reader import sample
-    from detector.report.checkup import Sample
+    from detector.report.check import Sample
 
     decoder = RecordDecoder(settings.input, settings.kafka.input_topic)
     records = sample(settings.kafka, settings.kafka.input_topic, _TOPIC_RECORDS)

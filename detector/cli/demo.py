@@ -25,10 +25,11 @@ def demo(
     from detector.api import new_engine
     from detector.demo.answer import print_answer
     from detector.demo.play import play
+    from detector.outputs.opening import open_outputs
     from detector.report.compiling import compile_notice
-    from detector.report.outputs import open_outputs
-    from detector.report.page import TABLE, Origin, report_targets, write_report
+    from detector.report.page import TABLE, report_targets, write_report
     from detector.report.summary import console_beside, print_written
+    from detector.results.origin import Origin
 
     targets = report_targets("--report", page)
     console = console_beside(targets)

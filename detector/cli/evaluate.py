@@ -62,10 +62,10 @@ def evaluate(
     from detector.messages.hidden_names import guarding_hidden_fields
     from detector.messages.privacy import Privacy
     from detector.report.compiling import compile_notice
-    from detector.report.conversions import Conversions
-    from detector.report.page import Origin
-    from detector.report.scanning import notes_on
     from detector.report.summary import new_console, print_origin
+    from detector.results.origin import Origin
+    from detector.scan.conversions import Conversions
+    from detector.scan.notes import notes_on
 
     name, review = ", ".join(file.name for file in files), settings.review
     named = Named(honest or (), fraud or (), neutral or (), passing or ())

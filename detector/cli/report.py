@@ -31,11 +31,11 @@ def report(
 
     from detector.billing.allowed import allowed_publishers
     from detector.billing.period import Period
-    from detector.report.data import ReportData
-    from detector.report.outputs import open_outputs
+    from detector.outputs.opening import open_outputs
+    from detector.published.topic import read_topic
     from detector.report.page import TABLE, report_targets, write_report
     from detector.report.summary import console_beside, print_origin, print_summary, print_written
-    from detector.report.topic import read_topic
+    from detector.results.data import ReportData
 
     targets = report_targets("--report", page)
     console = console_beside(targets)

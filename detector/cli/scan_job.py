@@ -13,16 +13,18 @@ from detector.files import ClickSource, ConversionSource, open_clicks, open_conv
 from detector.messages.hidden_names import guarding_hidden_fields
 from detector.messages.privacy import Privacy
 from detector.messages.wire import encode_lines
+from detector.outputs.opening import open_outputs
+from detector.outputs.scores_file import ScoresFile
 from detector.report import summary
-from detector.report.conversions import Conversions
-from detector.report.data import ReportData
-from detector.report.outputs import open_outputs
-from detector.report.page import TABLE, Origin, write_report
-from detector.report.recorder import Recorder
-from detector.report.rejections import REJECTED_HEADER
-from detector.report.scanning import Progress, notes_on
-from detector.report.scores_file import ScoresFile
+from detector.report.page import TABLE, write_report
 from detector.report.wording import bounds, counted
+from detector.results.data import ReportData
+from detector.results.origin import Origin
+from detector.results.rejections import REJECTED_HEADER
+from detector.scan.conversions import Conversions
+from detector.scan.notes import notes_on
+from detector.scan.progress import Progress
+from detector.scan.recorder import Recorder
 from detector.settings import Settings
 
 if TYPE_CHECKING:
@@ -129,7 +131,7 @@ class ScanJob:
                 f"{bounds(self.period)}. Change --from and --to, which are event times"
             )
         notes = [f"This covers the clicks {bounds(self.period)}."]
-        if len(data.casebook):
+        if len(data.incidents):
             notes.append("An incident that reaches into that period is shown whole.")
         if data.rejections:
             notes.append("Rejected records are those of the whole input.")

@@ -73,7 +73,7 @@ def simulate(
 ) -> None:
     """Make simulated clicks, each labelled as honest or as a kind of attack."""
     from detector import simulation
-    from detector.report.outputs import STANDARD_STREAM, open_outputs
+    from detector.outputs.opening import STANDARD_STREAM, open_outputs
     from detector.simulation import formats, pace
     from detector.simulation.market.stream import CLICK_COLUMNS, CONVERSION_COLUMNS
     from detector.simulation.render import COLUMNS

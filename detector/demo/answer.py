@@ -10,16 +10,15 @@ from rich.text import Text
 from detector.billing.statement import sum_of
 from detector.evaluation.evaluation import Evaluation
 from detector.evaluation.tables import side_by_side
-from detector.report.data import ReportData
-from detector.report.publishers import publisher_table
 from detector.report.wording import counted, money, publisher_name, short
+from detector.results.data import ReportData
 
 _NAMED = 3
 _SENTENCES = 2
 
 
 def print_answer(console: Console, data: ReportData, evaluation: Evaluation) -> None:
-    table = publisher_table(data)
+    table = data.statement()
     holds = table.filter(advice="hold").sort("blamed_cost", descending=True, maintain_order=True)
     truth = [Text("Against the simulator's truth", "bold"), side_by_side(evaluation)]
     for section in (list(_advice(data, holds, table)), list(_evidence(data, holds)), truth):

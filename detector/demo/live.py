@@ -11,7 +11,7 @@ from rich.text import Text
 
 from detector.engine.verdicts import Status, Verdicts
 from detector.messages.counting import Kind, billed
-from detector.messages.incidents import Case
+from detector.messages.incidents import IncidentMessage
 from detector.messages.wire import MICROS
 from detector.report.wording import money, short
 
@@ -30,9 +30,9 @@ class LiveView:
         self._columns = max(20, min(width, 120) - _INDENT)
         self._clicks = np.zeros((self._columns, len(Kind)), np.int64)
         self._fraud_cost = 0.0
-        self._open: dict[str, Case] = {}
+        self._open: dict[str, IncidentMessage] = {}
 
-    def add(self, frame: pl.DataFrame, verdicts: Verdicts, cases: Iterable[Case]) -> None:
+    def add(self, frame: pl.DataFrame, verdicts: Verdicts, cases: Iterable[IncidentMessage]) -> None:
         clicks = billed(frame, verdicts)
         elapsed = (clicks["timestamp"].to_numpy() - self._start_us) / (self._end_us - self._start_us)
         columns = (elapsed * self._columns).astype(np.int64).clip(0, self._columns - 1)

@@ -17,10 +17,10 @@ from detector.errors import UsageError
 from detector.evaluation.evaluation import Evaluation, evaluate
 from detector.evaluation.labelling import GUILTY, Labelling
 from detector.events.batch import ClickBatch
-from detector.messages.incidents import Case
+from detector.messages.incidents import IncidentMessage
 from detector.messages.wire import HOUR_US
-from detector.report.data import ReportData
 from detector.report.wording import counted
+from detector.results.data import ReportData
 from detector.simulation import as_batch, as_conversions, simulate_market
 
 # With fewer clicks, a small publisher is due too few conversions for their absence to tell.
@@ -49,7 +49,7 @@ def play(console: Console, engine: Engine, seed: int, seconds: float) -> tuple[E
         if watched:
             showing.enter_context(live)
 
-        def watch(frame: pl.DataFrame, verdicts: Verdicts, cases: list[Case]) -> None:
+        def watch(frame: pl.DataFrame, verdicts: Verdicts, cases: list[IncidentMessage]) -> None:
             nonlocal judged
             judged += len(frame)
             view.add(frame, verdicts, cases)

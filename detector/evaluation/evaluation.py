@@ -19,7 +19,7 @@ from detector.evaluation.passes import Judged, Pass, Watcher, run_passes
 from detector.evaluation.sides import Side
 from detector.events.batch import ClickBatch
 from detector.messages.privacy import Privacy
-from detector.report.data import ReportData
+from detector.results.data import ReportData
 
 if TYPE_CHECKING:
     from detector.review.conversions import Joined

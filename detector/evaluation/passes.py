@@ -10,14 +10,13 @@ from numpy.typing import NDArray
 from detector.engine.core import Engine
 from detector.engine.verdicts import Verdicts
 from detector.events.batch import ClickBatch
-from detector.messages.incidents import Case
+from detector.messages.incidents import IncidentMessage
 from detector.messages.privacy import Privacy
-from detector.report.data import ReportData
-from detector.report.publishers import publisher_table
-from detector.report.recorder import Recorder
+from detector.results.data import ReportData
+from detector.scan.recorder import Recorder
 
 Judged = Iterable[tuple[ClickBatch, Verdicts]]
-Watcher = Callable[[pl.DataFrame, Verdicts, list[Case]], object]
+Watcher = Callable[[pl.DataFrame, Verdicts, list[IncidentMessage]], object]
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +32,7 @@ class Pass:
     @property
     def held(self) -> set[str]:
         """Named as the statement names them."""
-        return set(publisher_table(self.data).filter(advice="hold")["publisher_id"])
+        return set(self.data.statement().filter(advice="hold")["publisher_id"])
 
 
 def run_passes(

@@ -13,7 +13,7 @@ from detector.messages.wire import SCHEMA, Message, clipped, encode, iso_times
 from detector.settings import Settings
 
 
-class Case(msgspec.Struct, tag_field="type", tag="incident", gc=False):
+class IncidentMessage(msgspec.Struct, tag_field="type", tag="incident", gc=False):
     """An incident as it is published."""
 
     schema: int
@@ -38,7 +38,7 @@ class IncidentWriter:
         self._privacy = Privacy(settings)
         self._aliases = {} if aliases is None else aliases
 
-    def cases(self, batch: ClickBatch, verdicts: Verdicts) -> list[Case]:
+    def cases(self, batch: ClickBatch, verdicts: Verdicts) -> list[IncidentMessage]:
         """A batch's incidents. Call it for every batch, published or not."""
         opening = self._aliases_at_opening(batch, verdicts) if self._privacy.hides_anything else {}
         cases = []
@@ -61,7 +61,7 @@ class IncidentWriter:
         pairs = zip(culprits, shown, strict=True)
         return {culprit: alias for culprit, alias in pairs if alias != self._privacy.entity(culprit)}
 
-    def describe(self, incident: Incident) -> Case:
+    def describe(self, incident: Incident) -> IncidentMessage:
         shown = self._privacy.entity(incident.culprit)
         alias = (self._aliases.pop if incident.status == "closed" else self._aliases.get)(
             incident.culprit, shown
@@ -78,7 +78,7 @@ class IncidentWriter:
         for publisher, clicks in incident.publishers.items():
             if name := self._privacy.value("publisher_id", publisher):
                 publishers[clipped(name)] += clicks
-        return Case(
+        return IncidentMessage(
             schema=SCHEMA,
             incident_id=key,
             culprit=culprit,
@@ -94,5 +94,5 @@ class IncidentWriter:
         )
 
 
-def incident_messages(cases: Iterable[Case]) -> list[Message]:
+def incident_messages(cases: Iterable[IncidentMessage]) -> list[Message]:
     return [(case.incident_id.encode(), encode(case)) for case in cases]

@@ -1,1 +1,1 @@
-"""Results for people: terminal summaries, the HTML report, and grading against labels."""
+"""Rendering: the terminal summary, the HTML page and the CSV tables."""

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from detector.engine.verdicts import THRESHOLD
 from detector.messages.counting import SCORE_BINS, Kind
-from detector.report.timeline import Bars
 from detector.report.wording import counted, moment
+from detector.results.timeline import Bars
 
 _DAY_US = 86_400 * 10**6
 

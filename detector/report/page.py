@@ -1,8 +1,6 @@
 """The report: one HTML file that needs nothing else, and whose size has a bound."""
 
 from base64 import b64encode
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
@@ -15,16 +13,16 @@ from detector.billing.statement import KINDS, sum_of
 from detector.engine.verdicts import THRESHOLD
 from detector.errors import UsageError
 from detector.messages.counting import Kind
+from detector.outputs.opening import is_stream
 from detector.report import charts, wording
-from detector.report.data import ReportData
 from detector.report.masking import Mask, PublisherMask
-from detector.report.outputs import is_stream
 from detector.report.publishers import (
     publisher_csv,
-    publisher_table,
     reasons_by_publisher,
     reasons_overall,
 )
+from detector.results.data import ReportData
+from detector.results.origin import Origin
 
 TABLE = "the publisher table"
 MOST_PUBLISHERS = 500
@@ -32,17 +30,6 @@ MOST_HOLDS = 50
 MOST_INCIDENTS = 100
 MOST_FINDINGS = 100
 _LARGEST_EMBEDDED_CSV = 400_000
-
-
-@dataclass(frozen=True)
-class Origin:
-    """Where the clicks came from and how they were read. A publisher's page shows none of it."""
-
-    name: str
-    mapping: Mapping[str, str] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    """What bears on the answer itself, and is shown beside it."""
 
 
 def report_targets(option: str, page: Path | None) -> dict[str, Path | None]:
@@ -62,10 +49,10 @@ def write_report(data: ReportData, origin: Origin, page: BinaryIO, table: Binary
 
 
 def _render(data: ReportData, origin: Origin, csv: bytes) -> str:
-    table = publisher_table(data)
+    table = data.statement()
     total = sum_of(table)
     holds = table.filter(pl.col("advice") == "hold")
-    incidents = [(case, data.casebook.samples(case)) for case in data.casebook.largest(MOST_INCIDENTS)]
+    incidents = [(case, data.incidents.samples(case)) for case in data.incidents.largest(MOST_INCIDENTS)]
     findings = [(each, data.views.samples(each)) for each in data.views.findings[:MOST_FINDINGS]]
     bars = data.timeline.bars()
     flagged_kinds = [Kind.SUSPICIOUS, Kind.INVALID, Kind.UNBILLABLE]
@@ -101,7 +88,7 @@ def _render(data: ReportData, origin: Origin, csv: bytes) -> str:
             fraud_reasons=reasons_overall(data, unbillable=False),
             unbillable_reasons=reasons_overall(data, unbillable=True),
             incidents=incidents,
-            incident_count=len(data.casebook),
+            incident_count=len(data.incidents),
             bars=bars,
             clicks_chart=bars and charts.over_time(bars, [*flagged_kinds, Kind.NET]),
             flags_chart=bars and charts.over_time(bars, flagged_kinds),

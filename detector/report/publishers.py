@@ -8,10 +8,10 @@ from decimal import Decimal
 
 import polars as pl
 
-from detector.billing.statement import AMOUNTS, UNITS, statement
+from detector.billing.statement import AMOUNTS, UNITS
 from detector.messages.findings import NO_PUBLISHER, FindingMessage
-from detector.report.data import ReportData
 from detector.report.wording import escaped
+from detector.results.data import ReportData
 
 _CATEGORIES = {"givt": "invalid", "sivt": "suspicious"}
 _COLUMNS = [
@@ -32,10 +32,6 @@ class Why:
     clicks: int
     cost: int
     text: str
-
-
-def publisher_table(data: ReportData) -> pl.DataFrame:
-    return statement(data.bill(), data.blame(), data.settings, data.allowed)
 
 
 def reasons_by_publisher(data: ReportData) -> defaultdict[str | None, list[Why]]:
@@ -66,7 +62,7 @@ def publisher_csv(data: ReportData) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     text.write(",".join(_COLUMNS) + "\r\n")
-    for row in publisher_table(data).iter_rows(named=True):
+    for row in data.statement().iter_rows(named=True):
         whys, own = reasons[row["publisher_id"]], findings[row["publisher_id"] or NO_PUBLISHER]
         row |= {
             f"{name}_{unit}": row[f"{kind}_{unit}"] for name, kind in _CATEGORIES.items() for unit in UNITS

@@ -13,11 +13,8 @@ from rich.text import Text
 from detector.billing.statement import sum_of
 from detector.messages.findings import FindingMessage
 from detector.messages.wire import MICROS
-from detector.report.data import ReportData
-from detector.report.outputs import is_standard_output, is_stream
-from detector.report.page import Origin
-from detector.report.publishers import lead_sentence, publisher_table, reasons_by_publisher, reasons_overall
-from detector.report.rejections import Rejections
+from detector.outputs.opening import is_standard_output, is_stream
+from detector.report.publishers import lead_sentence, reasons_by_publisher, reasons_overall
 from detector.report.wording import (
     UNREVIEWED,
     counted,
@@ -31,6 +28,9 @@ from detector.report.wording import (
     publisher_name,
     short,
 )
+from detector.results.data import ReportData
+from detector.results.origin import Origin
+from detector.results.rejections import Rejections
 from detector.signals.rules.repeats import REPEATED_CLICK_ID
 
 _STYLES = {"invalid": "magenta", "suspicious": "red", "unbillable": "yellow", "net": "green"}
@@ -72,7 +72,7 @@ def plain_table(*headers: str) -> Table:
 
 def print_summary(console: Console, data: ReportData, warnings: Sequence[str] = ()) -> None:
     """The answer, then the amounts, then the evidence."""
-    table = publisher_table(data)
+    table = data.statement()
     total = sum_of(table)
     priced = bool(total["gross_cost"])
     warnings = [*warnings] if data.reviewed else [UNREVIEWED, *warnings]
@@ -228,7 +228,7 @@ def _reasons(data: ReportData) -> Iterator[RenderableType]:
 
 
 def _incidents(data: ReportData, priced: bool) -> Iterator[RenderableType]:
-    cases, count = data.casebook.largest(_INCIDENTS), len(data.casebook)
+    cases, count = data.incidents.largest(_INCIDENTS), len(data.incidents)
     if not cases:
         return
     yield Text(counted(count, "incident") + "; the largest" * (count > len(cases)), "bold")

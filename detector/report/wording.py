@@ -5,7 +5,7 @@ from decimal import Decimal
 from detector.billing.period import Period
 from detector.engine.catalogue import REASONS
 from detector.messages.findings import FindingMessage
-from detector.messages.incidents import Case
+from detector.messages.incidents import IncidentMessage
 from detector.messages.wire import MICROS, iso_time, times_us
 
 NO_PUBLISHER = "(no publisher)"
@@ -104,7 +104,7 @@ def bounds(billed: Period) -> str:
     return f"from {start} to {end}"
 
 
-def lasted(case: Case | FindingMessage) -> int:
+def lasted(case: IncidentMessage | FindingMessage) -> int:
     start, end = times_us([case.start, case.end]).tolist()
     return int(end - start)
 

@@ -2,7 +2,7 @@
 
 Every `metrics` message goes to partition 0 with headers that name its group and input. That is a claim, and
 the latest committed claim names the owner. Release 0.1.0 left none, only checkpoint names that its group's
-bookmarks hold too.
+metadata holds too.
 """
 
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ class Owner(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Survey:
+class OwnerLookup:
     end: int
     """Partition 0 has been looked at up to here."""
     owner: Owner | None = None
@@ -47,11 +47,11 @@ class _Mark(NamedTuple):
     checkpoint: str
 
 
-def survey(settings: KafkaSettings, topics: Topics) -> Survey:
+def find_owner(settings: KafkaSettings, topics: Topics) -> OwnerLookup:
     topic = topics.require(settings.output_topic)
     starts, ends = topics.starts(topic), topics.ends(topic)
     if not (used := [partition for partition in sorted(ends) if starts[partition] < ends[partition]]):
-        return Survey(ends[0])
+        return OwnerLookup(ends[0])
     latest: dict[int, _Mark] = {}
     with closing(Reader(settings, topic.name, used)) as reader:
         for partition in used:
@@ -61,12 +61,12 @@ def survey(settings: KafkaSettings, topics: Topics) -> Survey:
                     claims += claims_in(records) if partition == 0 else []
                     marks += _last_mark(records)
                 if claims:
-                    return Survey(ends[0], claims[-1])
+                    return OwnerLookup(ends[0], claims[-1])
                 if marks:
                     age_ms = latest.setdefault(partition, marks[-1]).time_ms - marks[-1].time_ms
                     if partition != 0 or age_ms > _UNCLAIMED_MS:
                         break
-    return Survey(ends[0], None, max(latest.values()).checkpoint if latest else None)
+    return OwnerLookup(ends[0], None, max(latest.values()).checkpoint if latest else None)
 
 
 def claims_in(records: Records) -> list[Owner]:

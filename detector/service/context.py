@@ -1,4 +1,4 @@
-"""What a worker keeps from one shift to the next."""
+"""What a worker keeps from one assignment to the next."""
 
 import logging
 import threading
@@ -10,8 +10,8 @@ from detector.kafka.topics import Offsets
 from detector.monitoring import catalogue
 from detector.monitoring.metrics import Metrics
 from detector.service.lists import WatchedLists
-from detector.service.pacing import Pace
 from detector.service.snapshots import Timer
+from detector.service.transaction_size import TransactionSizer
 from detector.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ class Context:
     settings: Settings
     metrics: Metrics
     lists: WatchedLists
-    pace: Pace
+    sizer: TransactionSizer
     snapshot_timer: Timer
     stop: threading.Event = field(default_factory=threading.Event)
     exit_at: Offsets | None = None

@@ -12,7 +12,7 @@ from detector.events.registry import RegistryUnavailable
 from detector.kafka.decoding import RecordDecoder
 from detector.kafka.records import Records
 from detector.monitoring.health import Health
-from detector.service.stages import CalledOff
+from detector.service.stages import Cancelled
 from detector.settings.input import InputSettings
 
 log = logging.getLogger(__name__)
@@ -25,15 +25,15 @@ _MISS_INTERVAL_SECONDS = 0.5
 _SMALL_BATCH = 5000
 
 
-class PatientDecoder:
+class RetryingDecoder:
     """Blocks for as long as a schema cannot be fetched: an outage says nothing about the records."""
 
     def __init__(
-        self, settings: InputSettings, health: Health, called_off: threading.Event, topic: str
+        self, settings: InputSettings, health: Health, cancelled: threading.Event, topic: str
     ) -> None:
         self.waiting = False
         self._decoder = RecordDecoder(settings, topic, self._before_request)
-        self._health, self._called_off = health, called_off
+        self._health, self._cancelled = health, cancelled
         self._lock = threading.Lock()
         self._sources: dict[str, str] = {}
         self._advice: str | None = None
@@ -52,8 +52,8 @@ class PatientDecoder:
                 if not self.waiting:
                     log.error("%s. Pausing until it answers", error)
                 self.waiting = True
-                if self._called_off.wait(_RETRY_SECONDS):
-                    raise CalledOff from None
+                if self._cancelled.wait(_RETRY_SECONDS):
+                    raise Cancelled from None
             else:
                 if self.waiting:
                     log.info("The schema registry answers again")
@@ -68,20 +68,20 @@ class PatientDecoder:
         try:
             with self._lock:
                 return self._decoder.values.diagnosis(buffer, np.cumsum(lengths) - lengths, lengths)
-        except (RegistryUnavailable, CalledOff):
+        except (RegistryUnavailable, Cancelled):
             return None
 
     def _before_request(self) -> None:
         self._health.beat()
-        if self._called_off.is_set():
-            raise CalledOff
+        if self._cancelled.is_set():
+            raise Cancelled
 
     def _spare_registry(self, batch_size: int) -> None:
         if self._misses == self._decoder.values.registry_misses:
             return
         self._misses = self._decoder.values.registry_misses
         if batch_size < _SMALL_BATCH:
-            self._called_off.wait(max(0, self._next_miss - time.monotonic()))
+            self._cancelled.wait(max(0, self._next_miss - time.monotonic()))
         self._next_miss = time.monotonic() + _MISS_INTERVAL_SECONDS
 
     def _tell_about(self, batch: ClickBatch) -> None:

@@ -17,7 +17,7 @@ from detector.kafka.sending import BatchProducer
 from detector.kafka.topics import Commit
 from detector.messages.wire import Message, clipped
 from detector.service.claims import Owner
-from detector.service.pacing import Pace
+from detector.service.transaction_size import TransactionSizer
 from detector.settings.service import KafkaSettings
 
 HEADROOM = 1024
@@ -67,18 +67,18 @@ class Outbox:
         settings: KafkaSettings,
         first_partition: int,
         limits: SizeLimits,
-        pace: Pace,
+        sizer: TransactionSizer,
         on_wait: Callable[[float], None],
     ) -> None:
         self._settings, self._limits = settings, limits
         self._producer = BatchProducer(
             settings,
             transactional_id=f"{settings.group_id}-{settings.input_topic}-{first_partition}",
-            transaction_timeout_ms=pace.timeout_seconds * 1000,
+            transaction_timeout_ms=sizer.timeout_seconds * 1000,
             # A transaction that follows another closely is first told to wait.
             retry_backoff_ms=2,
         )
-        self._pace, self._on_wait, self._producer.on_wait = pace, on_wait, self._waited
+        self._sizer, self._on_wait, self._producer.on_wait = sizer, on_wait, self._waited
         self._producer.expect(settings.output_topic, settings.dead_letter_topic)
         self._time_ms, self._sent_bytes = time.time_ns() // 1_000_000, 0
         self._throttled_seconds = 0.0
@@ -102,7 +102,7 @@ class Outbox:
 
     @contextmanager
     def transaction(self, not_before_ms: int) -> Iterator[None]:
-        """End the block with `commit`. The pace learns from how it went."""
+        """End the block with `commit`. The sizer learns from how it went."""
         self._time_ms, self._sent_bytes = max(time.time_ns() // 1_000_000, not_before_ms), 0
         began, throttled_before = time.monotonic(), self._producer.throttled_seconds
         self._producer.begin()
@@ -110,7 +110,7 @@ class Outbox:
             yield
         except errors.KafkaError:
             throttled = self._producer.throttled_seconds > throttled_before
-            self._pace.failed(self._sent_bytes, time.monotonic() - began, throttled)
+            self._sizer.failed(self._sent_bytes, time.monotonic() - began, throttled)
             raise
         except UsageError:
             # The worker is about to exit. Left open, its transaction would hold up the topic's readers.
@@ -119,7 +119,7 @@ class Outbox:
             raise
         finally:
             self._report_throttling()
-        self._pace.committed(self._sent_bytes, time.monotonic() - began)
+        self._sizer.committed(self._sent_bytes, time.monotonic() - began)
 
     def claim(self, metrics: Message) -> int:
         """Send a `metrics` message as this group's claim on the topic, and give its offset."""
@@ -176,7 +176,7 @@ class Outbox:
     def _report_throttling(self) -> None:
         if (more := self._producer.throttled_seconds - self._throttled_seconds) > 0:
             self._throttled_seconds += more
-            self._pace.throttled(more)
+            self._sizer.throttled(more)
 
     def _send(
         self,

@@ -16,8 +16,8 @@ from kafka import errors
 from detector.errors import UsageError
 from detector.kafka.reader import Reader
 from detector.kafka.topics import Commit, Topic, Topics
-from detector.service.bookmarks import read_bookmark
-from detector.service.claims import Owner, claims_in, survey
+from detector.service.claims import Owner, claims_in, find_owner
+from detector.service.commit_metadata import read_metadata
 from detector.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -33,14 +33,14 @@ class Ownership:
         self._checked_to = 0
 
     def admit(self) -> None:
-        """Before joining the group. For a hand-over, this gives it the last owner's offsets and bookmarks."""
+        """Before joining the group. For a hand-over, this gives it the last owner's offsets and metadata."""
         if commits := self._inheritance():
             # The group's members, if it has any yet, have done this already. `check` makes sure of that.
             self._topics.set_committed(self._input, commits)
             log.info("Taking `%s` over from the group `%s`", self._kafka.output_topic, self._predecessor)
 
     def check(self, partitions: Collection[int], committed: Mapping[int, Commit]) -> None:
-        """Before a shift that resumes from `committed`."""
+        """Before an assignment that resumes from `committed`."""
         commits = self._inheritance()
         if commits and any(commits.get(partition) != committed.get(partition) for partition in partitions):
             raise UsageError(
@@ -49,7 +49,7 @@ class Ownership:
             )
 
     def confirm(self, claim_offset: int, on_wait: Callable[[], None]) -> None:
-        """Call before committing a shift's first claim. It waits for the transactions ahead of it to end."""
+        """Call before committing an assignment's first claim. It waits for earlier transactions to end."""
         if claim_offset <= self._checked_to:
             return
         with closing(Reader(self._kafka, self._kafka.output_topic, [0])) as reader:
@@ -82,7 +82,7 @@ class Ownership:
     def _find_owner(self) -> Owner | None:
         # A running worker may begin a new checkpoint at any moment, so ours are read before and after.
         ours = _checkpoints(self._topics.committed(self._input).values())
-        found = survey(self._kafka, self._topics)
+        found = find_owner(self._kafka, self._topics)
         self._checked_to = found.end
         if found.checkpoint is None:
             return found.owner
@@ -123,4 +123,4 @@ class Ownership:
 
 
 def _checkpoints(commits: Collection[Commit]) -> set[str]:
-    return {bookmark.totals.checkpoint for bookmark in map(read_bookmark, commits) if bookmark}
+    return {metadata.totals.checkpoint for metadata in map(read_metadata, commits) if metadata}

@@ -14,7 +14,7 @@ from datetime import datetime
 from detector.engine.core import Engine
 from detector.kafka.topics import Commit, Offsets, Topic, Topics
 from detector.messages.wire import HOUR_US
-from detector.service.bookmarks import Bookmark, read_bookmark
+from detector.service.commit_metadata import CommitMetadata, read_metadata
 from detector.service.seeking import Seeker
 from detector.service.snapshot_file import Snapshot, Unusable
 from detector.service.snapshots import Snapshots
@@ -28,7 +28,7 @@ class Plan:
     resume: Offsets = field(default_factory=dict)
     replay_from: Offsets = field(default_factory=dict)
     ends: Offsets = field(default_factory=dict)
-    bookmarks: dict[int, Bookmark] = field(default_factory=dict)
+    metadata: dict[int, CommitMetadata] = field(default_factory=dict)
     """Only those that still describe their partition."""
     moved: set[int] = field(default_factory=set)
     """Partitions whose offsets something else has set."""
@@ -54,7 +54,7 @@ class Recovery:
     ) -> None:
         self._settings, self._topic, self._seeker, self._report_gap = settings, topic, seeker, report_gap
         self._starts, self._written = topics.starts(topic), topics.written(topic)
-        self._others = [mark for mark in map(read_bookmark, topics.committed(topic).values()) if mark]
+        self._others = [mark for mark in map(read_metadata, topics.committed(topic).values()) if mark]
         self.plan = Plan(ends=topics.ends(topic))
 
     def run(
@@ -82,9 +82,9 @@ class Recovery:
         except Unusable as why:
             engine = blank_engine() if why.__cause__ else engine
             self._rebuild(why, first_start=not committed and not isinstance(snapshot, Snapshot))
-        for partition, bookmark in self.plan.bookmarks.items():
+        for partition, metadata in self.plan.metadata.items():
             # Clicks that no published total includes yet must be seen again, whatever the horizon.
-            earliest = min(self.plan.replay_from[partition], bookmark.totals.counted)
+            earliest = min(self.plan.replay_from[partition], metadata.totals.counted)
             self.plan.replay_from[partition] = max(earliest, self._starts[partition])
         return self.plan, engine
 
@@ -120,7 +120,7 @@ class Recovery:
                 ends = self._seeker.first_at(round(start.timestamp() * 1e6), _only(self._starts, new), ends)
             plan.resume |= ends
             plan.chosen = True
-        clocks = [mark.clock_us for mark in plan.bookmarks.values() if mark.clock_us is not None]
+        clocks = [mark.clock_us for mark in plan.metadata.values() if mark.clock_us is not None]
         if clocks:
             plan.clock_us = min(clocks)
         elif self._has_past():
@@ -129,15 +129,15 @@ class Recovery:
     def _checked(self, partition: int, commit: Commit) -> int:
         """The offset to resume at, given the committed one."""
         place = f"`{self._topic.name}` partition {partition}"
-        bookmark, start = read_bookmark(commit), self._starts[partition]
-        end, same_topic = self._written[partition], bookmark and bookmark.topic_id == self._topic.id
+        metadata, start = read_metadata(commit), self._starts[partition]
+        end, same_topic = self._written[partition], metadata and metadata.topic_id == self._topic.id
         # Old brokers give topics no id, which leaves only the offsets to go by.
-        if (bookmark and not same_topic) or (commit.offset > end and not self._topic.id):
+        if (metadata and not same_topic) or (commit.offset > end and not self._topic.id):
             self.plan.recreated = True
             self._report_gap(f"{place}: the topic was recreated. Reading it from its start")
             return start
-        if bookmark and bookmark.offset == commit.offset:
-            self.plan.bookmarks[partition] = bookmark
+        if metadata and metadata.offset == commit.offset:
+            self.plan.metadata[partition] = metadata
         else:
             self.plan.moved.add(partition)
             self._report_gap(
@@ -163,7 +163,7 @@ class Recovery:
         if origin.topic_id != self._topic.id or plan.recreated:
             raise Unusable("is of an earlier topic of the same name")
         if plan.moved or any(
-            offset > plan.resume.get(partition, -1) or partition not in plan.bookmarks
+            offset > plan.resume.get(partition, -1) or partition not in plan.metadata
             for partition, offset in origin.offsets.items()
         ):
             raise Unusable("does not match the group's offsets")

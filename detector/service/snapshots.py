@@ -36,7 +36,7 @@ def check_state_dir(folder: Path | None) -> None:
 
 
 class Timer:
-    """When the next snapshot is due. It outlives a shift, or recoveries would keep putting that off."""
+    """When the next snapshot is due. It outlives an assignment, or recoveries would keep putting that off."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds

@@ -1,4 +1,4 @@
-"""Threads that work a few steps ahead of each other, and how they are called off."""
+"""Threads that work a few steps ahead of each other, and how they are cancelled."""
 
 import threading
 from collections import deque
@@ -10,21 +10,21 @@ Item = TypeVar("Item")
 _CHECK_SECONDS = 0.2
 
 
-class CalledOff(Exception):
+class Cancelled(Exception):
     """The work that a thread was doing is no longer wanted."""
 
 
 class Stage(Generic[Item]):
-    """Runs an iterator on a thread of its own, until it ends or `called_off` is set.
+    """Runs an iterator on a thread of its own, until it ends or `cancelled` is set.
 
     After each item, `ahead(item)` says how many may wait unread when work on the next begins.
     """
 
     def __init__(
-        self, name: str, items: Iterator[Item], called_off: threading.Event, ahead: Callable[[Item], int]
+        self, name: str, items: Iterator[Item], cancelled: threading.Event, ahead: Callable[[Item], int]
     ) -> None:
         self.finished = False
-        self._called_off, self._ahead = called_off, ahead
+        self._cancelled, self._ahead = cancelled, ahead
         self._waiting: deque[Item | BaseException] = deque()
         self._changed = threading.Condition()
         self._thread = threading.Thread(target=self._work, args=(items,), name=name, daemon=True)
@@ -46,8 +46,8 @@ class Stage(Generic[Item]):
 
     def __iter__(self) -> Iterator[Item]:
         while not self.finished:
-            if self._called_off.is_set():
-                raise CalledOff
+            if self._cancelled.is_set():
+                raise Cancelled
             if (item := self.get(_CHECK_SECONDS)) is not None:
                 yield item
 
@@ -56,7 +56,7 @@ class Stage(Generic[Item]):
 
     def _work(self, items: Iterator[Item]) -> None:
         try:
-            while not self._called_off.is_set():
+            while not self._cancelled.is_set():
                 self._put(item := next(items))
                 self._wait_for_room(self._ahead(item))
         except BaseException as error:  # StopIteration too
@@ -69,5 +69,5 @@ class Stage(Generic[Item]):
 
     def _wait_for_room(self, ahead: int) -> None:
         with self._changed:
-            while len(self._waiting) > ahead and not self._called_off.is_set():
+            while len(self._waiting) > ahead and not self._cancelled.is_set():
                 self._changed.wait(_CHECK_SECONDS)

@@ -13,13 +13,13 @@ from detector.kafka.topics import MissingTopic
 from detector.monitoring.health import Phase
 from detector.monitoring.metrics import Metrics
 from detector.monitoring.server import serving
+from detector.service.assignment import Assignment, Reassigned
 from detector.service.cluster import Cluster, connected
 from detector.service.context import Context
 from detector.service.lists import WatchedLists
-from detector.service.pacing import Pace
-from detector.service.shift import Reassigned, Shift
 from detector.service.snapshots import Timer, check_state_dir
-from detector.service.stages import CalledOff
+from detector.service.stages import Cancelled
+from detector.service.transaction_size import TransactionSizer
 from detector.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ class Worker:
             WatchedLists(settings.rules.lists, self.metrics),
             Timer(settings.service.snapshot_seconds),
         )
-        self._context = Context(settings, self.metrics, lists, Pace(self.metrics), timer)
+        self._context = Context(settings, self.metrics, lists, TransactionSizer(self.metrics), timer)
         self._exit_at_end = exit_at_end
         self._topic_id: str | None = None
         self._turned_away_since: float | None = None
@@ -71,7 +71,7 @@ class Worker:
                         )
                         if self._serve(cluster):
                             return
-                except CalledOff:
+                except Cancelled:
                     return
                 except (errors.KafkaError, Unreachable, Refused, MissingTopic) as error:
                     self._put_up_with(error)
@@ -93,10 +93,10 @@ class Worker:
             if group.topic_changed():
                 return False
             if group.partitions:
-                # The last shift's engine must be gone before the next one's is made.
+                # The last assignment's engine must be gone before the next one's is made.
                 gc.collect()
                 try:
-                    Shift(context, cluster).run()
+                    Assignment(context, cluster).run()
                 except Reassigned:
                     log.info("The group has changed. Dropping what was not committed")
                     continue

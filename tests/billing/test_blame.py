@@ -6,8 +6,7 @@ import pytest
 
 from detector.billing import blame
 from detector.messages.flags import FlagWriter
-from detector.report.data import ReportData
-from detector.report.publishers import publisher_table
+from detector.results.data import ReportData
 from detector.settings import load_settings
 from tests.judged import judged
 
@@ -42,7 +41,7 @@ def held(flagged, batch_size=10_000):
             reasons += [type(first)(code, first.entity, 0, 0, "") for code in some[row]["codes"]]
         data.add_clicks(batch.frame, verdicts)
         data.add_flags(FlagWriter(settings).describe(batch.frame, verdicts))
-    return set(publisher_table(data).filter(advice="hold")["publisher_id"])
+    return set(data.statement().filter(advice="hold")["publisher_id"])
 
 
 @pytest.mark.parametrize(

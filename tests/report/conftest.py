@@ -8,12 +8,13 @@ import pytest
 from detector.engine.verdicts import Incident
 from detector.messages.flags import FlagWriter
 from detector.messages.incidents import IncidentWriter
-from detector.report.data import ReportData
-from detector.report.page import Origin, write_report
-from detector.report.recorder import Recorder
+from detector.report.page import write_report
+from detector.results.data import ReportData
+from detector.results.origin import Origin
 from detector.review.conversions import Joined
 from detector.review.findings import Evidence, Finding, Part, Shared
 from detector.review.outcome import LIFTED, PUBLISHERS, Outcome
+from detector.scan.recorder import Recorder
 from detector.settings import load_settings
 from tests.judged import START_US, judged
 
@@ -37,7 +38,7 @@ def gather():
                 incident.end_us = max(incident.end_us, click.get("timestamp", 0))
                 incident.reasons[click.get("code", "device_rate")] = incident.clicks
                 incident.publishers[click.get("publisher_id")] = incident.clicks
-        data.casebook.add_cases(map(IncidentWriter(settings).describe, incidents.values()))
+        data.incidents.upsert(map(IncidentWriter(settings).describe, incidents.values()))
         return data
 
     return gather

@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 from detector.cli.main import app
 from detector.kafka.decoding import SCHEMA_ID_HEADER
 from detector.monitoring.health import Health
-from detector.service.decoding import PatientDecoder
-from detector.service.stages import CalledOff
+from detector.service.decoding import RetryingDecoder
+from detector.service.stages import Cancelled
 from detector.settings.input import InputSettings
 from tests.events.reading import CLICK, fetched
 from tests.pipeline import CRAWLER
@@ -71,26 +71,26 @@ class NotingWaits(threading.Event):
 
 def test_only_small_batches_with_recurring_garbage_are_held_back(registry, monkeypatch):
     monkeypatch.setattr(time, "monotonic", lambda: 1000.0)
-    called_off, garbage = NotingWaits(), b"\0\0\0\1\0junk"
-    decode = PatientDecoder(InputSettings(registry_url=registry.url), Health(60), called_off, "clicks")
+    cancelled, garbage = NotingWaits(), b"\0\0\0\1\0junk"
+    decode = RetryingDecoder(InputSettings(registry_url=registry.url), Health(60), cancelled, "clicks")
     for values in ([garbage], [CLICK], [garbage, *[CLICK] * 5000]):
         decode(fetched(values))
-    assert called_off.waited == 0
+    assert cancelled.waited == 0
     decode(fetched([garbage, CLICK]))
-    assert called_off.waited == 0.5
+    assert cancelled.waited == 0.5
 
 
 def test_a_stop_does_not_wait_for_a_long_series_of_requests(registry):
-    called_off = threading.Event()
-    decode = PatientDecoder(InputSettings(registry_url=registry.url), Health(60), called_off, "clicks")
-    registry.interfere = lambda _: called_off.set() if len(registry.asked) == 5 else None
-    with pytest.raises(CalledOff):
+    cancelled = threading.Event()
+    decode = RetryingDecoder(InputSettings(registry_url=registry.url), Health(60), cancelled, "clicks")
+    registry.interfere = lambda _: cancelled.set() if len(registry.asked) == 5 else None
+    with pytest.raises(Cancelled):
         decode(fetched([b"\0" + number.to_bytes(4) for number in range(1, 100)]))
     assert len(registry.asked) == 5
 
 
 def test_each_cause_of_a_missing_field_is_logged_once(caplog):
-    decode = PatientDecoder(InputSettings(), Health(60), threading.Event(), "clicks")
+    decode = RetryingDecoder(InputSettings(), Health(60), threading.Event(), "clicks")
     with caplog.at_level(logging.WARNING):
         decode(fetched([CLICK | {"cost": "free"}, CLICK | {"cost": "dear"}]))
         decode(fetched([CLICK | {"cost": "free"}, CLICK | {"cost": 1, "imp_ts": "soon"}]))

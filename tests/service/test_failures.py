@@ -95,7 +95,7 @@ def test_lost_connections_lose_and_double_nothing(pipeline, clicks, monkeypatch)
     transports, cuts, turns = [], [], itertools.count(1)
     monkeypatch.setattr(KafkaTCPTransport, "__init__", note)
     monkeypatch.setattr(BatchProducer, "confirm", cut_then_confirm)
-    monkeypatch.setattr("detector.service.publishing._MOST_BATCHES", 1)
+    monkeypatch.setattr("detector.service.committer._MOST_BATCHES", 1)
     run.run()
     assert len(cuts) >= 6
     output = run.output()

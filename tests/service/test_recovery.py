@@ -81,7 +81,7 @@ def test_totals_follow_the_published_flags_though_the_replay_disagrees(pipeline,
 
 
 def test_totals_stay_exact_through_changes_of_mode_and_checkpoints(pipeline, clicks, monkeypatch):
-    monkeypatch.setattr("detector.service.accounts._CHECKPOINT_MS", 0)
+    monkeypatch.setattr("detector.service.totals_store._CHECKPOINT_MS", 0)
     run = pipeline(3)
     for index, shared in enumerate((False, True, True, False)):
         crash_after(
@@ -92,7 +92,7 @@ def test_totals_stay_exact_through_changes_of_mode_and_checkpoints(pipeline, cli
 
 
 def test_totals_stay_exact_when_the_ledger_outgrows_its_bound(pipeline, clicks, monkeypatch):
-    monkeypatch.setattr("detector.service.accounts._MOST_LINES", 5)
+    monkeypatch.setattr("detector.service.totals_store._MOST_LINES", 5)
     run = pipeline()
     for part in (clicks[:2000], clicks[2000:4000]):
         crash_after(run, part, monkeypatch, {})

@@ -6,7 +6,7 @@ import pytest
 from detector.errors import UsageError
 from detector.kafka.topics import Commit
 from detector.service import snapshot_file
-from detector.service.bookmarks import read_bookmark
+from detector.service.commit_metadata import read_metadata
 from detector.service.snapshot_file import Origin, Snapshot, Unusable, read_snapshot, write_snapshot
 
 SNAPSHOT = Snapshot(
@@ -76,8 +76,8 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(path, monkeypatch):
 
 
 def test_bookmarks_of_version_1_are_read_and_later_ones_refused():
-    bookmark = read_bookmark(Commit(9, '[1,9,"id",6,true,null,[false,null,7,0,"abc",1000,3]]'))
-    assert (bookmark.offset, bookmark.totals.counted, bookmark.totals.messages) == (9, 7, 3)
-    assert [read_bookmark(Commit(9, note)) for note in ("", "another tool", "[1]", "{}")] == [None] * 4
+    metadata = read_metadata(Commit(9, '[1,9,"id",6,true,null,[false,null,7,0,"abc",1000,3]]'))
+    assert (metadata.offset, metadata.totals.counted, metadata.totals.messages) == (9, 7, 3)
+    assert [read_metadata(Commit(9, note)) for note in ("", "another tool", "[1]", "{}")] == [None] * 4
     with pytest.raises(UsageError, match="newer release"):
-        read_bookmark(Commit(9, '[2,9,"id"]'))
+        read_metadata(Commit(9, '[2,9,"id"]'))

@@ -59,13 +59,13 @@ def test_idle_partitions_hold_nothing_up_and_added_ones_are_read_from_their_star
 
 
 def test_exit_at_end_leaves_later_clicks_and_accepts_an_empty_topic(pipeline, clicks, monkeypatch):
-    from detector.service.shift import Shift
+    from detector.service.assignment import Assignment
 
     run = pipeline(2)
     run.run()
     run.send(clicks[:1000])
-    work = Shift.run
-    monkeypatch.setattr(Shift, "run", lambda shift: (run.send(clicks[1000:1500]), work(shift)))
+    work = Assignment.run
+    monkeypatch.setattr(Assignment, "run", lambda assignment: (run.send(clicks[1000:1500]), work(assignment)))
     run.run()
     assert run.lag() == 500
     run.output().audit(clicks[:1000])

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from detector.billing.blame import LiveBlame
-from detector.billing.statement import BILL, BLAME
+from detector.billing.statement import BILL, BLAME, statement
 from detector.billing.sums import Sums
 from detector.engine.verdicts import Verdicts
 from detector.messages.counting import SCORE_BINS, Kind, billed, micros
@@ -15,10 +15,10 @@ from detector.messages.flags import Flag
 from detector.messages.privacy import Privacy
 from detector.messages.totals import Totals
 from detector.messages.wire import HOUR_US, times_us
-from detector.report.casebook import Casebook, PublisherCasebook
-from detector.report.finding_views import FindingViews
-from detector.report.rejections import Rejections
-from detector.report.timeline import Timeline
+from detector.results.finding_views import FindingViews
+from detector.results.incident_store import IncidentStore, PublisherIncidentStore
+from detector.results.rejections import Rejections
+from detector.results.timeline import Timeline
 from detector.settings import Settings
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class ReportData:
         self._published_as = {publisher, self._privacy.value("publisher_id", publisher)} - {None}
         self._bill = Sums(BILL, ["publisher_id", "kind"], pl.sum("clicks", "cost"))
         self.timeline = Timeline()
-        self.casebook = Casebook() if publisher is None else PublisherCasebook()
+        self.incidents = IncidentStore() if publisher is None else PublisherIncidentStore()
         self.views = FindingViews(None if publisher is None else self._published_as)
         self._live_blame = LiveBlame()
         self.allowed: set[str] = set()
@@ -80,6 +80,9 @@ class ReportData:
             return self._live_blame.table(self.bill())
         table = self._as_shown(self.outcome.publishers.select(BLAME.names()).cast(BLAME))
         return pl.concat([table, self._live_blame.denied()])
+
+    def statement(self) -> pl.DataFrame:
+        return statement(self.bill(), self.blame(), self.settings, self.allowed)
 
     def reasons(self) -> pl.DataFrame:
         """Flags by publisher and strongest reason, with the strangest one's `text`; most clicks first."""
@@ -121,7 +124,7 @@ class ReportData:
         if self.reviewed:
             self.views.add_flags(flags)
         else:
-            self.casebook.add_flags(flags)
+            self.incidents.add_flags(flags)
             self._live_blame.add_flags(flags)
         strongest = [flag.reasons[0] for flag in flags]
         columns = {

@@ -2,8 +2,8 @@ import pytest
 
 from detector.files import open_conversions
 from detector.messages.privacy import Privacy
-from detector.report.conversions import Conversions
 from detector.review.conversions import Joined
+from detector.scan.conversions import Conversions
 from detector.settings import load_settings
 
 

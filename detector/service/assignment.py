@@ -16,21 +16,21 @@ from detector.kafka.decompression import LARGEST_RECORD_BYTES
 from detector.kafka.reader import Reader, sample
 from detector.kafka.topics import Commit
 from detector.monitoring.health import Phase
-from detector.service.accounts import Accounts
 from detector.service.cluster import Cluster, compaction_refusal
+from detector.service.committer import Committer
 from detector.service.context import Context
-from detector.service.decoding import PatientDecoder
+from detector.service.decoding import RetryingDecoder
 from detector.service.feed import Feed, reached
 from detector.service.judging import Judge, Outcome
 from detector.service.keying import SAMPLE_RECORDS, is_keyed_by_sender
 from detector.service.name_guard import NameGuard
 from detector.service.outbox import Outbox, SizeLimits
-from detector.service.probation import Probation
-from detector.service.publishing import Publisher
+from detector.service.parse_guard import ParseFailureGuard
 from detector.service.recovery import Plan, Recovery
 from detector.service.seeking import Seeker
 from detector.service.snapshots import Snapshots
-from detector.service.stages import CalledOff, Stage
+from detector.service.stages import Cancelled, Stage
+from detector.service.totals_store import TotalsStore
 
 log = logging.getLogger(__name__)
 
@@ -48,10 +48,10 @@ class Reassigned(Exception):
     """The partitions are no longer those that the state was built for."""
 
 
-class Shift:
+class Assignment:
     """`run` returns once everything is committed and the worker is to exit.
 
-    If it raises, whatever was not committed is dropped with the state, to be judged again by the next shift.
+    If it raises, whatever was not committed is dropped with the state, for the next one to judge again.
     """
 
     def __init__(self, context: Context, cluster: Cluster) -> None:
@@ -59,9 +59,9 @@ class Shift:
         self._settings, self._metrics = context.settings, context.metrics
         self._partitions, self._identity = cluster.group.partitions, cluster.group.identity
         self._topic = cluster.topics.require(cluster.topic.name)
-        self._called_off = threading.Event()
-        self._decoder = PatientDecoder(
-            self._settings.input, self._metrics.health, self._called_off, self._topic.name
+        self._cancelled = threading.Event()
+        self._decoder = RetryingDecoder(
+            self._settings.input, self._metrics.health, self._cancelled, self._topic.name
         )
         self._phase, self._next_group_poll = Phase.RESTORING, 0.0
         self._keying_known = not self._settings.service.share_partitions or self._topic.partitions == 1
@@ -78,7 +78,7 @@ class Shift:
         limits = SizeLimits(sizes.output // divisor, sizes.dead_letters // divisor)
         with ExitStack() as stack:
             outbox = Outbox(
-                settings.kafka, min(self._partitions), limits, context.pace, self._wait_for_broker
+                settings.kafka, min(self._partitions), limits, context.sizer, self._wait_for_broker
             )
             stack.callback(outbox.close)
             # Beside its value, a record has a key and headers.
@@ -94,27 +94,27 @@ class Shift:
             committed = self._read_committed()
             self._aside(lambda: ownership.check(self._partitions, committed))
             self._check_keying()
-            engine, plan, accounts = self._aside(lambda: self._recover(committed, reader, snapshots))
-            probation = Probation(self._topic.name, plan.proven, self._decoder.diagnose)
-            confirmed = {bookmark.hidden_names for bookmark in plan.bookmarks.values()}
+            engine, plan, totals_store = self._aside(lambda: self._recover(committed, reader, snapshots))
+            parse_guard = ParseFailureGuard(self._topic.name, plan.proven, self._decoder.diagnose)
+            confirmed = {metadata.hidden_names for metadata in plan.metadata.values()}
             names = NameGuard(
                 settings, self._decoder, metrics.health, confirmed, patient=context.exit_at is None
             )
-            publisher = Publisher(
-                self._topic, plan, outbox, accounts, probation, snapshots, ownership, names, context
+            committer = Committer(
+                self._topic, plan, outbox, totals_store, parse_guard, snapshots, ownership, names, context
             )
             feed = Feed(reader, self._decoder, plan, self._context.exit_at, metrics)
             judge = Judge(settings, engine, self._context.lists, snapshots, metrics, limits.message)
             # Live clicks fetched early would only grow old in the queue.
             steps = self._start("feed", iter(feed), lambda step: 0 if step.caught_up else 1)
             outcomes = self._start("judge", judge.outcomes(names.admitted(steps)), lambda _: 3)
-            self._publish(outcomes, feed, publisher, began)
+            self._publish(outcomes, feed, committer, began)
             if self._phase is Phase.ACTIVE:
-                self._commit(publisher, last=True)
-                if outcomes.finished and not publisher.is_behind:
-                    snapshots.save_last(engine, publisher.positions)
+                self._commit(committer, last=True)
+                if outcomes.finished and not committer.is_behind:
+                    snapshots.save_last(engine, committer.positions)
                 counts = (
-                    f"{count:,}" for count in (publisher.records, publisher.flags, publisher.dead_letters)
+                    f"{count:,}" for count in (committer.records, committer.flags, committer.dead_letters)
                 )
                 log.info("Stopped, with everything committed: %s records, %s flags, %s dead letters", *counts)
 
@@ -127,48 +127,48 @@ class Shift:
 
     def _recover(
         self, committed: dict[int, Commit], reader: Reader, snapshots: Snapshots
-    ) -> tuple[Engine, Plan, Accounts]:
+    ) -> tuple[Engine, Plan, TotalsStore]:
         context, topics = self._context, self._cluster.topics
         seeker = Seeker(reader, self._decoder)
         recovery = Recovery(self._settings.service, topics, self._topic, seeker, context.report_gap)
         plan, engine = recovery.run(
             self._partitions, committed, snapshots, context.blank_engine, context.recreated
         )
-        return engine, plan, Accounts(self._settings, plan, topics)
+        return engine, plan, TotalsStore(self._settings, plan, topics)
 
-    def _publish(self, outcomes: Stage[Outcome], feed: Feed, publisher: Publisher, began: float) -> None:
-        exit_at, settled, on_probation, give_up_at = self._context.exit_at, False, False, math.inf
-        while not outcomes.finished or (publisher.is_behind and not on_probation):
+    def _publish(self, outcomes: Stage[Outcome], feed: Feed, committer: Committer, began: float) -> None:
+        exit_at, settled, held_back, give_up_at = self._context.exit_at, False, False, math.inf
+        while not outcomes.finished or (committer.is_behind and not held_back):
             self._metrics.health.beat()
-            publisher.fill()
-            # A group on probation commits nothing until it has seen more.
-            outcome = outcomes.get(_TURN_SECONDS) if publisher.has_room or on_probation else None
+            committer.fill()
+            # A group held by the parse guard commits nothing until it has seen more.
+            outcome = outcomes.get(_TURN_SECONDS) if committer.has_room or held_back else None
             while outcome:
                 self._metrics.health.beat()
-                publisher.add(outcome)
+                committer.add(outcome)
                 if not outcome.step.replay:
                     self._follow_engine(outcome.status, began)
-                outcome = outcomes.get(0) if publisher.has_room else None
+                outcome = outcomes.get(0) if committer.has_room else None
             if self._context.stop.is_set():
                 feed.stop.set()
                 give_up_at = min(give_up_at, time.monotonic() + _DRAIN_SECONDS)
-                if publisher.is_behind and time.monotonic() > give_up_at:
+                if committer.is_behind and time.monotonic() > give_up_at:
                     return
             self._context.lists.refresh()
             self._attend()
-            if publisher.due:
-                on_probation = not self._commit(publisher)
-            if exit_at is not None and self._phase is Phase.ACTIVE and reached(publisher.positions, exit_at):
+            if committer.due:
+                held_back = not self._commit(committer)
+            if exit_at is not None and self._phase is Phase.ACTIVE and reached(committer.positions, exit_at):
                 # Stay until the others are done, to take over from any that dies.
                 if self._cluster.has_committed(exit_at, except_for=self._partitions):
                     feed.stop.set()
                 elif not settled:
-                    self._commit(publisher, last=(settled := True))
+                    self._commit(committer, last=(settled := True))
 
-    def _commit(self, publisher: Publisher, last: bool = False) -> bool:
-        if publisher.has_clicks:
+    def _commit(self, committer: Committer, last: bool = False) -> bool:
+        if committer.has_clicks:
             self._check_keying(now=last)
-        if committed := publisher.commit(self._identity, last):
+        if committed := committer.commit(self._identity, last):
             self._context.recreated, self._context.admitted, self._context.failures = False, True, 0
         return committed
 
@@ -191,10 +191,10 @@ class Shift:
                 log.info("Warm-up done: model %s is in force", status.model)
 
     def _attend(self) -> None:
-        """Stay in the group. Blocks through a rebalance or an outage, and raises if the shift is over."""
+        """Stay in the group. Blocks through a rebalance or an outage, and raises if the assignment ends."""
         health = self._metrics.health
         if self._context.stop.is_set() and (self._phase is not Phase.ACTIVE or self._decoder.waiting):
-            raise CalledOff
+            raise Cancelled
         if time.monotonic() < self._next_group_poll:
             return
         while not self._group.poll():
@@ -203,7 +203,7 @@ class Shift:
                 health.phase = Phase.WAITING
                 log.error("%s: lost the broker. Waiting for it", self._settings.kafka.bootstrap_servers)
             if self._context.stop.is_set():
-                raise CalledOff
+                raise Cancelled
         if health.phase is Phase.WAITING and not self._decoder.waiting:
             log.info("Back in touch. Going on")
         health.phase = Phase.WAITING if self._decoder.waiting else self._phase
@@ -248,11 +248,11 @@ class Shift:
         return result[0]
 
     def _start(self, name: str, items: Iterator[Result], ahead: Callable[[Result], int]) -> Stage[Result]:
-        stage = Stage(name, items, self._called_off, ahead)
+        stage = Stage(name, items, self._cancelled, ahead)
         self._stages.append(stage)
         return stage
 
     def _call_off(self) -> None:
-        self._called_off.set()
+        self._cancelled.set()
         for stage in self._stages:
             stage.join(_JOIN_SECONDS)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from detector.messages.findings import FindingMessage, ReviewedFlag
 from detector.messages.flags import NO_CLICK, Flag
-from detector.report.casebook import SAMPLES
+from detector.results.incident_store import SAMPLES
 
 # A field of the user's own may hold anything, so it stays at home.
 _SENDABLE_FIELDS = ("placement_id", "campaign_id", "country", "user_agent", "asn", "network_list")

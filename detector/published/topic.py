@@ -14,19 +14,19 @@ from detector.kafka.failures import explained
 from detector.kafka.reader import read_to_end
 from detector.kafka.topics import MissingTopic, Topics
 from detector.messages.flags import Flag
-from detector.messages.incidents import Case
+from detector.messages.incidents import IncidentMessage
 from detector.messages.totals import Totals
 from detector.messages.wire import SCHEMA, encode, iso_time
-from detector.report.currency import ReportCurrency
-from detector.report.data import ReportData
-from detector.report.page import Origin
-from detector.report.retention import Clock, Retained
+from detector.published.currency import ReportCurrency
+from detector.published.retention import Clock, Retained
 from detector.report.wording import bounds, counted, moment
+from detector.results.data import ReportData
+from detector.results.origin import Origin
 from detector.settings.service import KafkaSettings
 
 _TOTALS_AT_ONCE = 20_000
 
-_Message = Flag | Case | Totals | Clock
+_Message = Flag | IncidentMessage | Totals | Clock
 _decode = msgspec.json.Decoder(_Message).decode
 _decode_totals = msgspec.json.Decoder(Totals).decode
 
@@ -131,7 +131,7 @@ def _gather(
                 foreign += 1
             elif isinstance(message, Flag) and hours.holds(message.timestamp):
                 flags.append(currency.converted(message))
-            elif isinstance(message, Case) and hours.overlaps(message):
+            elif isinstance(message, IncidentMessage) and hours.overlaps(message):
                 cases.append(currency.converted(message))
             elif isinstance(message, Totals):
                 hours_held.add(message.hour)
@@ -139,7 +139,7 @@ def _gather(
                     latest[message.publisher_id, message.hour, message.part] = encode(
                         currency.converted(message)
                     )
-        data.casebook.add_cases(cases)
+        data.incidents.upsert(cases)
         data.add_flags(flags)
     values = iter(latest.values())
     while some := list(islice(values, _TOTALS_AT_ONCE)):

@@ -10,17 +10,17 @@ from typing import Any
 from detector.engine.verdicts import Status
 from detector.kafka.topics import Offsets, Topic
 from detector.messages.metrics import Tally
-from detector.service.accounts import Accounts
-from detector.service.bookmarks import VERSION, Bookmark
+from detector.service.commit_metadata import VERSION, CommitMetadata
 from detector.service.context import Context
 from detector.service.judging import Outcome
 from detector.service.name_guard import NameGuard
 from detector.service.outbox import Outbox, output_headers
 from detector.service.ownership import Ownership
-from detector.service.portions import divide, message_bytes
-from detector.service.probation import Probation
+from detector.service.parse_guard import ParseFailureGuard
 from detector.service.recovery import Plan
 from detector.service.snapshots import Snapshots
+from detector.service.splitting import message_bytes, split
+from detector.service.totals_store import TotalsStore
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ _QUIET_COMMIT_SECONDS = 0.25
 _MOST_BATCHES = 16
 
 
-class Publisher:
+class Committer:
     """Gathers outcomes, and commits them all or none."""
 
     def __init__(
@@ -37,16 +37,16 @@ class Publisher:
         topic: Topic,
         plan: Plan,
         outbox: Outbox,
-        accounts: Accounts,
-        probation: Probation,
+        totals_store: TotalsStore,
+        parse_guard: ParseFailureGuard,
         snapshots: Snapshots,
         ownership: Ownership,
         names: NameGuard,
         context: Context,
     ) -> None:
         self._topic, self._plan, self._outbox = topic, plan, outbox
-        self._accounts, self._snapshots, self._metrics = accounts, snapshots, context.metrics
-        self._probation, self._names, self._pace = probation, names, context.pace
+        self._totals_store, self._snapshots, self._metrics = totals_store, snapshots, context.metrics
+        self._parse_guard, self._names, self._sizer = parse_guard, names, context.sizer
         self._ownership, self._claimed = ownership, False
         self._tally = Tally()
         self._waiting: list[Outcome] = []
@@ -59,29 +59,29 @@ class Publisher:
         self._committed: Offsets = plan.resume
         self._start_unsaved = plan.chosen
         self.records = self.flags = self.dead_letters = 0
-        """How many this publisher has committed."""
+        """How many this committer has committed."""
 
     def add(self, outcome: Outcome) -> None:
         if outcome.counted and outcome.step.replay:
-            self._accounts.add_replayed(outcome.counted)
+            self._totals_store.add_replayed(outcome.counted)
         if outcome.step.replay:
             return
-        self._probation.observe(outcome)
+        self._parse_guard.observe(outcome)
         self._held.append(outcome)
         self.fill()
 
     def fill(self) -> None:
         """Move as much as there is room for into the next transaction."""
         while self._held and self.has_room:
-            outcome, room = self._held.popleft(), self._pace.transaction_bytes - self._waiting_bytes
+            outcome, room = self._held.popleft(), self._sizer.transaction_bytes - self._waiting_bytes
             if (size := message_bytes(outcome)) > room and self._latest:
-                outcome, rest = divide(outcome, room, self._latest.status)
+                outcome, rest = split(outcome, room, self._latest.status)
                 self._held.extendleft([rest] if rest else [])
             self._latest, self._waiting_bytes = outcome, self._waiting_bytes + size
             if outcome.counted or outcome.snapshot:
                 self._waiting.append(outcome)
             if outcome.counted:
-                self._accounts.add(outcome.counted)
+                self._totals_store.add(outcome.counted)
             self._metrics.set_lag(outcome.step.lag)
 
     @property
@@ -102,7 +102,7 @@ class Publisher:
     def has_room(self) -> bool:
         """Whether more may be added before the next commit."""
         has_snapshot = bool(self._waiting and self._waiting[-1].snapshot)
-        full = len(self._waiting) >= _MOST_BATCHES or self._waiting_bytes >= self._pace.transaction_bytes
+        full = len(self._waiting) >= _MOST_BATCHES or self._waiting_bytes >= self._sizer.transaction_bytes
         return not (full or has_snapshot)
 
     @property
@@ -110,7 +110,7 @@ class Publisher:
         if not self._latest:
             return False
         now = time.monotonic()
-        if self._accounts.due or not self.has_room or now >= self._next_metrics:
+        if self._totals_store.due or not self.has_room or now >= self._next_metrics:
             return True
         if self._waiting_bytes and self._latest.step.caught_up:
             return True
@@ -118,26 +118,26 @@ class Publisher:
         return moved and now - self._last_commit >= _QUIET_COMMIT_SECONDS
 
     def commit(self, membership: Any, last: bool = False) -> bool:
-        """False while a new group is on probation. The `last` commit leaves nothing unpublished."""
-        latest, waiting, accounts = self._latest, self._waiting, self._accounts
-        if not latest or not self._probation.allows_commit(last):
+        """False while the parse guard holds a new group. The `last` commit leaves nothing unpublished."""
+        latest, waiting, totals_store = self._latest, self._waiting, self._totals_store
+        if not latest or not self._parse_guard.allows_commit(last):
             return False
         positions = latest.step.positions
         snapshot = next((outcome.snapshot for outcome in waiting if outcome.snapshot), None)
         # 1. Totals, which a snapshot must never be ahead of.
-        with_totals = last or snapshot or accounts.due or not accounts.checkpoint
+        with_totals = last or snapshot or totals_store.due or not totals_store.checkpoint
         with self._metrics.timing("commit"):
-            totals = accounts.publish(positions, latest.status.clock_us) if with_totals else []
-        with self._metrics.timing("commit"), self._outbox.transaction(accounts.checkpoint_ms):
+            totals = totals_store.publish(positions, latest.status.clock_us) if with_totals else []
+        with self._metrics.timing("commit"), self._outbox.transaction(totals_store.checkpoint_ms):
             # 2. The messages, led by the claim on the topic.
             self._claim(latest, last)
             flags = [flag for outcome in waiting for flag in outcome.flags]
             letters = [letter for outcome in waiting for letter in outcome.dead_letters]
             self._outbox.publish(
                 [
-                    (output_headers("flag", accounts.checkpoint), flags),
+                    (output_headers("flag", totals_store.checkpoint), flags),
                     (output_headers("incident"), [each for outcome in waiting for each in outcome.incidents]),
-                    (output_headers("totals", accounts.checkpoint), totals),
+                    (output_headers("totals", totals_store.checkpoint), totals),
                 ]
             )
             self._outbox.dead_letter(letters)
@@ -145,21 +145,21 @@ class Publisher:
             common = (
                 self._topic.id,
                 self._plan.first_partitions,
-                self._probation.proven,
+                self._parse_guard.proven,
                 latest.status.clock_us,
             )
             commits = {
-                partition: Bookmark(
+                partition: CommitMetadata(
                     VERSION, positions[partition], *common, mark, self._names.confirmed
                 ).commit()
-                for partition, mark in accounts.marks(len(flags) + len(totals)).items()
+                for partition, mark in totals_store.marks(len(flags) + len(totals)).items()
             }
             self._outbox.commit(commits, membership)
         # 4. Only now is any of it true.
         self._committed, self._waiting, self._last_commit = positions, [], time.monotonic()
         self._start_unsaved, self._waiting_bytes = False, 0
         if with_totals:
-            accounts.wait_for_more()
+            totals_store.wait_for_more()
         self.flags, self.dead_letters = self.flags + len(flags), self.dead_letters + len(letters)
         self._report(waiting, latest.status)
         if snapshot:

@@ -7,7 +7,7 @@ import polars as pl
 from hypothesis import given
 from hypothesis import strategies as st
 
-from detector.report import scores_file
+from detector.outputs import scores_file
 
 
 def written(batches, scratch):

@@ -32,7 +32,7 @@ class Sample:
     notes: list[str]
 
 
-def print_checkup(console: Console, sample: Sample, privacy: Privacy) -> None:
+def print_check(console: Console, sample: Sample, privacy: Privacy) -> None:
     """Raises UsageError, after printing, if the sample has records and no click among them."""
     frame, name = sample.frame, escaped(sample.name)
     if frame.is_empty():

@@ -12,7 +12,7 @@ from detector.events.batch import IS_READABLE
 from detector.events.kinds import CONVERSION
 from detector.files import ClickSource, ConversionSource
 from detector.messages.privacy import Privacy
-from detector.report.checkup import HIDDEN, print_causes, print_fields
+from detector.report.check import HIDDEN, print_causes, print_fields
 from detector.report.summary import plain_table
 from detector.report.wording import counted, escaped, percent, period, short
 

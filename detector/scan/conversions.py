@@ -7,8 +7,8 @@ import polars as pl
 
 from detector.files import ConversionSource
 from detector.messages.privacy import Privacy
-from detector.report.rejections import Rejections, places_of, write_rejected
 from detector.report.wording import counted
+from detector.results.rejections import Rejections, places_of, write_rejected
 
 if TYPE_CHECKING:
     from detector.review.conversions import Joined

@@ -21,7 +21,7 @@ _GRACE_SECONDS = 3
 _ALERT_SECONDS = 60
 
 
-class Probation:
+class ParseFailureGuard:
     def __init__(self, topic: str, proven: bool, diagnose: Callable[[list[bytes]], str | None]) -> None:
         self.proven = proven
         self._topic, self._diagnose = topic, diagnose

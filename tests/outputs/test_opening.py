@@ -6,7 +6,7 @@ import pytest
 import zstandard
 
 from detector.errors import DetectorError, UsageError
-from detector.report.outputs import open_outputs
+from detector.outputs.opening import open_outputs
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ def test_a_divided_batch_loses_and_doubles_nothing_when_a_part_fails(pipeline, c
     commit, turns = BatchProducer.commit, itertools.count()
     monkeypatch.setattr(BatchProducer, "commit", fail_now_and_then)
     for name in ("_FIRST_BYTES", "_MOST_BYTES"):
-        monkeypatch.setattr(f"detector.service.pacing.{name}", 100_000)
+        monkeypatch.setattr(f"detector.service.transaction_size.{name}", 100_000)
     run, clicks = pipeline(3), all_flagged(clicks[:1500])
     for part in clicks.iter_slices(500):
         run.send(part)
@@ -63,7 +63,7 @@ def test_a_snapshot_is_taken_though_no_shift_lasts_its_interval(pipeline, clicks
 def test_a_flagged_backlog_commits_under_a_quota(pipeline, clicks, caplog, monkeypatch, first_bytes):
     run, clicks = pipeline(), all_flagged(clicks if first_bytes else clicks[:14_000])
     if first_bytes:
-        monkeypatch.setattr("detector.service.pacing._FIRST_BYTES", first_bytes)
+        monkeypatch.setattr("detector.service.transaction_size._FIRST_BYTES", first_bytes)
     set_producer_quota(run.broker, client := run.broker.name("client"), QUOTA)
     run.send(clicks)
     with run.running({"kafka.options.client_id": client}) as worker:

@@ -12,12 +12,12 @@ from detector.engine.verdicts import Incident, Verdict, Verdicts
 from detector.events.batch import ClickBatch
 from detector.messages.findings import FindingMessage, FindingWriter, reviewed_flags
 from detector.messages.flags import Flag, FlagWriter
-from detector.messages.incidents import Case, IncidentWriter
+from detector.messages.incidents import IncidentMessage, IncidentWriter
 from detector.messages.privacy import Privacy
 from detector.messages.wire import encode_lines
-from detector.report.data import ReportData
-from detector.report.rejections import places_of, write_rejected
-from detector.report.scores_file import ScoresFile
+from detector.outputs.scores_file import ScoresFile
+from detector.results.data import ReportData
+from detector.results.rejections import places_of, write_rejected
 from detector.settings import Settings
 
 
@@ -39,7 +39,9 @@ class Recorder:
         self._reports, self._flags, self._scores = reports, flags, scores
         self._rejected, self._privacy, self._period = rejected, Privacy(settings), period or Period()
 
-    def add(self, batch: ClickBatch, verdicts: Verdicts, findings: pl.Series | None = None) -> list[Case]:
+    def add(
+        self, batch: ClickBatch, verdicts: Verdicts, findings: pl.Series | None = None
+    ) -> list[IncidentMessage]:
         """Reviewed verdicts come with `findings`. Returns the incidents that the batch changed."""
         frame = batch.frame
         cases = self._add_cases(self._incident_writer.cases(batch, verdicts))
@@ -66,7 +68,7 @@ class Recorder:
             self._add_rejections(frame.select("row", "file", "line", "rejection").drop_nulls("rejection"))
         return cases
 
-    def add_incidents(self, incidents: Iterable[Incident]) -> list[Case]:
+    def add_incidents(self, incidents: Iterable[Incident]) -> list[IncidentMessage]:
         return self._add_cases([self._incident_writer.describe(incident) for incident in incidents])
 
     def add_findings(self) -> list[FindingMessage]:
@@ -85,10 +87,10 @@ class Recorder:
             return self._flag_writer.complete(batch, verdicts, [{}] * len(verdicts.flags.rows))
         return self._flag_writer.describe(batch.frame, verdicts)
 
-    def _add_cases(self, cases: list[Case]) -> list[Case]:
+    def _add_cases(self, cases: list[IncidentMessage]) -> list[IncidentMessage]:
         cases = list(filter(self._period.overlaps, cases))
         for data in self._reports:
-            data.casebook.add_cases(cases)
+            data.incidents.upsert(cases)
         return cases
 
     def _add_rejections(self, records: pl.DataFrame) -> None:

@@ -19,8 +19,8 @@ _LONGEST_TIMEOUT_SECONDS = 240  # under the 5 minutes that a group waits for a m
 _NOTICE_SECONDS = 60
 
 
-class Pace:
-    """It outlives a shift, so that a transaction that failed is not tried again at the same size."""
+class TransactionSizer:
+    """It outlives an assignment, so that a transaction that failed is not tried again at the same size."""
 
     def __init__(self, metrics: Metrics) -> None:
         self.transaction_bytes = _FIRST_BYTES

@@ -6,10 +6,10 @@ from typing import TypeVar
 from detector.errors import UsageError
 from detector.events.currencies import RATES_ADVICE, Exchange, OneCurrency, no_rate
 from detector.messages.flags import Flag
-from detector.messages.incidents import Case
+from detector.messages.incidents import IncidentMessage
 from detector.messages.totals import Totals
 
-Priced = TypeVar("Priced", Flag, Case, Totals)
+Priced = TypeVar("Priced", Flag, IncidentMessage, Totals)
 
 
 class ReportCurrency:

@@ -22,7 +22,7 @@ def message_bytes(outcome: Outcome) -> int:
     return sum(chain(_sizes(outcome.flags), _sizes(outcome.incidents), _letter_sizes(outcome.dead_letters)))
 
 
-def divide(outcome: Outcome, room: int, before: Status) -> tuple[Outcome, Outcome | None]:
+def split(outcome: Outcome, room: int, before: Status) -> tuple[Outcome, Outcome | None]:
     """The first clicks, whose messages just fill `room`, and the rest if there are any.
 
     Incidents go with the first part, since a recovery would replay it in silence. `before` is the engine's

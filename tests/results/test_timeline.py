@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from detector.report import timeline
+from detector.results import timeline
 from tests.judged import HOUR_US, MINUTE_US, START_US
 
 

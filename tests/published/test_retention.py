@@ -4,7 +4,7 @@ import pytest
 from detector.messages.flags import FlagWriter
 from detector.messages.totals import Totals
 from detector.messages.wire import iso_time
-from detector.report.retention import Clock, Retained
+from detector.published.retention import Clock, Retained
 from detector.settings import Settings
 from tests.judged import HOUR_US, START_US, judged
 

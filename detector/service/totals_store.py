@@ -24,7 +24,7 @@ from detector.kafka.topics import Offsets, Topics
 from detector.messages.flags import read_flag
 from detector.messages.totals import Ledger
 from detector.messages.wire import HOUR_US, Message
-from detector.service.bookmarks import TotalsMark
+from detector.service.commit_metadata import TotalsMark
 from detector.service.judging import Counted
 from detector.service.outbox import output_headers
 from detector.service.recovery import Plan
@@ -42,14 +42,14 @@ _CLOCK_SKEWS_MS = (0, 3600_000)  # a topic may carry the broker's timestamps in 
 _BEFORE_ALL_US = -(2**62)
 
 
-class Accounts:
+class TotalsStore:
     """The ledger of the partitions that one worker holds."""
 
     def __init__(self, settings: Settings, plan: Plan, topics: Topics) -> None:
         self._settings, self._plan = settings, plan
         self._shared = settings.service.share_partitions
         self._ledger = Ledger(settings)
-        self._marks = {partition: bookmark.totals for partition, bookmark in plan.bookmarks.items()}
+        self._marks = {partition: metadata.totals for partition, metadata in plan.metadata.items()}
         self._counted = plan.resume | {partition: mark.counted for partition, mark in self._marks.items()}
         self._open_from_us = _BEFORE_ALL_US
         self._close_before(max((mark.open_from_us for mark in self._marks.values()), default=_BEFORE_ALL_US))

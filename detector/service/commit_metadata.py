@@ -24,10 +24,10 @@ class TotalsMark(msgspec.Struct, frozen=True, array_like=True):
     """How many messages carry the name, so that the loss of any is noticed."""
 
 
-class Bookmark(msgspec.Struct, frozen=True, array_like=True):
+class CommitMetadata(msgspec.Struct, frozen=True, array_like=True):
     version: int
     offset: int
-    """A tool that moves the group's offset leaves this behind, or drops the whole bookmark."""
+    """A tool that moves the group's offset leaves this behind, or drops the whole metadata."""
     topic_id: str
     first_partitions: int
     """How many partitions the topic had when the group began. Later ones are read from their start."""
@@ -42,10 +42,14 @@ class Bookmark(msgspec.Struct, frozen=True, array_like=True):
         return Commit(self.offset, msgspec.json.encode(self).decode())
 
 
-def read_bookmark(commit: Commit) -> Bookmark | None:
+def read_metadata(commit: Commit) -> CommitMetadata | None:
     """None where something other than the detector committed the offset."""
     try:
-        return msgspec.json.decode(commit.note, type=Bookmark) if _version(commit.note) == VERSION else None
+        return (
+            msgspec.json.decode(commit.note, type=CommitMetadata)
+            if _version(commit.note) == VERSION
+            else None
+        )
     except msgspec.DecodeError:
         return None
 

@@ -1,0 +1,1 @@
+"""Output files: how they are opened, and the scores file."""

@@ -1,0 +1,1 @@
+"""Reading back what `detector run` has published."""

@@ -1,0 +1,1 @@
+"""A pass over stored clicks, and the recording of its verdicts."""
