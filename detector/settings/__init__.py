@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from detector.errors import UsageError
+from detector.settings.acting import BlocklistSettings, NotifySettings
 from detector.settings.detection import ForestSettings, RuleSettings, StateSettings, TrainingSettings
 from detector.settings.input import InputSettings
 from detector.settings.monitoring import MonitoringSettings
@@ -36,6 +37,8 @@ class Settings(BaseSettings):
     review: ReviewSettings = ReviewSettings()
     networks: NetworkSettings = NetworkSettings()
     output: OutputSettings = OutputSettings()
+    blocklist: BlocklistSettings = BlocklistSettings()
+    notify: NotifySettings = NotifySettings()
     kafka: KafkaSettings = KafkaSettings()
     service: ServiceSettings = ServiceSettings()
     monitoring: MonitoringSettings = MonitoringSettings()
