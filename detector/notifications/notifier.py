@@ -22,8 +22,9 @@ class Receiver:
     def __init__(self, number: int, url: str) -> None:
         import apprise
 
-        # Its log lines may quote a URL, or a receiver's answer.
-        logging.getLogger("apprise").setLevel(logging.CRITICAL + 1)
+        # Their log lines may quote a URL, or a receiver's answer.
+        for library in ("apprise", "urllib3"):
+            logging.getLogger(library).setLevel(logging.CRITICAL + 1)
         # Apprise's own threads would be waited for at exit.
         asset = apprise.AppriseAsset(async_mode=False, service_timeout=0)
         self._apprise = apprise.Apprise(asset=asset)
