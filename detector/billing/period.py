@@ -46,7 +46,7 @@ class Period:
             outside |= times < self.start_us
         if self.end_us is not None:
             outside |= times >= self.end_us
-        return outside & (verdicts.verdict < Verdict.REJECTED)
+        return outside & verdicts.readable
 
 
 def skipping(verdicts: Verdicts, rows: NDArray[np.bool_]) -> Verdicts:

@@ -1,6 +1,6 @@
 """The statement: each publisher's amounts, and the advice to hold, deduct or pay."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import polars as pl
 
@@ -10,6 +10,11 @@ from detector.settings.output import OutputSettings
 UNITS = ("clicks", "cost")
 KINDS = ("gross", "invalid", "suspicious", "unbillable", "net")
 AMOUNTS = [f"{kind}_{unit}" for unit in UNITS for kind in KINDS]
+_SUMS = {kind.name.lower(): [kind] for kind in Kind} | {
+    "gross": list(Kind),
+    "billable": [Kind.NET, Kind.INVALID, Kind.SUSPICIOUS],
+    "fraud": [Kind.INVALID, Kind.SUSPICIOUS],
+}
 
 BILL = pl.Schema({"publisher_id": pl.String, "kind": pl.UInt8, "clicks": pl.Int64, "cost": pl.Int128})
 BLAME = pl.Schema(
@@ -33,7 +38,7 @@ def statement(
     `blamed_share`, `rank`, `advice` and `watch`. Costs are in millionths.
     """
     blame = blame.filter(~pl.col("publisher_id").is_in(list(allowed))).group_by("publisher_id").max()
-    table = _amounts(bill).join(blame, on="publisher_id", how="left")
+    table = amounts(bill, ["publisher_id"], _SUMS).join(blame, on="publisher_id", how="left")
     # A topic's flags run a few seconds ahead of its totals.
     table = table.with_columns(
         pl.min_horizontal(pl.col(f"blamed_{unit}").fill_null(0), f"fraud_{unit}") for unit in UNITS
@@ -59,13 +64,9 @@ def sum_of(table: pl.DataFrame) -> dict[str, int]:
     return table.select(pl.sum("^.*_(clicks|cost)$")).row(0, named=True)
 
 
-def _amounts(bill: pl.DataFrame) -> pl.DataFrame:
-    sums = {kind.name.lower(): [kind] for kind in Kind} | {
-        "gross": list(Kind),
-        "billable": [Kind.NET, Kind.INVALID, Kind.SUSPICIOUS],
-        "fraud": [Kind.INVALID, Kind.SUSPICIOUS],
-    }
-    return bill.group_by("publisher_id").agg(
+def amounts(bill: pl.DataFrame, keys: list[str], sums: Mapping[str, list[Kind]]) -> pl.DataFrame:
+    """By `keys`, the columns `<name>_clicks` and `<name>_cost`, which add up the kinds that `sums` names."""
+    return bill.group_by(keys).agg(
         (pl.col(unit) * pl.col("kind").is_in(list(map(int, kinds)))).sum().alias(f"{name}_{unit}")
         for unit in UNITS
         for name, kinds in sums.items()

@@ -36,6 +36,10 @@ BootstrapServers = Annotated[
 ]
 From = Annotated[str | None, typer.Option("--from", metavar="TIME", help=f"Start, {_TIME_HELP}")]
 To = Annotated[str | None, typer.Option("--to", metavar="TIME", help="End, which is left out.")]
+Ivt = Annotated[
+    Path | None,
+    typer.Option("--ivt", metavar="FILE", help="Write GIVT and SIVT by publisher, campaign and day, as CSV."),
+]
 
 
 class StrictCommand(TyperCommand):

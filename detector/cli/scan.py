@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from detector.cli.options import Config, From, Map, Preset, Set, To, period_from, settings_from
+from detector.cli.options import Config, From, Ivt, Map, Preset, Set, To, period_from, settings_from
 from detector.errors import UsageError
 
 Publisher = Annotated[
@@ -42,6 +42,7 @@ def scan(
         Option("--report", metavar="FILE", help="Write the HTML report, and the publisher CSV beside it."),
     ] = None,
     publisher: Publisher = None,
+    ivt: Ivt = None,
     rejected: Annotated[
         Path | None, Option(metavar="FILE", help="Write every rejected record's line and cause, as CSV.")
     ] = None,
@@ -62,7 +63,7 @@ def scan(
     from detector.cli.scan_job import ScanJob
     from detector.report.page import report_targets
 
-    targets = {"--out": out, "--scores": scores, "--findings": findings, "--rejected": rejected}
+    targets = {"--out": out, "--scores": scores, "--findings": findings, "--rejected": rejected, "--ivt": ivt}
     targets |= report_targets("--report", page)
     job = ScanJob(settings, files, conversions or [], config, targets, Period(start_us, end_us), publisher)
     # Being stopped should remove the drafts, as Ctrl-C does.

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, BinaryIO
 
 from detector.api import new_engine
+from detector.billing.ivt import IvtTable
 from detector.billing.period import Period
 from detector.errors import UsageError
 from detector.files import ClickSource, ConversionSource, open_clicks, open_conversions
@@ -17,6 +18,7 @@ from detector.outputs.opening import open_outputs
 from detector.outputs.scores_file import ScoresFile
 from detector.report import summary
 from detector.report.page import TABLE, write_report
+from detector.report.spreadsheet import spreadsheet_csv
 from detector.report.wording import bounds, counted
 from detector.results.data import ReportData
 from detector.results.origin import Origin
@@ -64,6 +66,7 @@ class ScanJob:
             outputs = stack.enter_context(open_outputs(self.targets, inputs, hold_streams=True))
             scratch = Path(stack.enter_context(TemporaryDirectory()))
             scores = ScoresFile(outputs["--scores"], scratch) if "--scores" in outputs else None
+            ivt = IvtTable(settings) if "--ivt" in outputs else None
             if "--rejected" in outputs:
                 outputs["--rejected"].write(REJECTED_HEADER)
             conversions = Conversions(source, privacy, outputs.get("--rejected"))
@@ -82,7 +85,7 @@ class ScanJob:
                         events="--out" in outputs or privacy.hides_anything,
                     )
                 )
-                reports, recorder = self._recording(outputs, scores, outcome)
+                reports, recorder = self._recording(outputs, scores, ivt, outcome)
                 for each in progress.replaying(batches):
                     recorder.add(each.batch, each.verdicts, each.findings)
                 findings = recorder.add_findings()
@@ -91,7 +94,7 @@ class ScanJob:
                 notes = conversions.notes(outcome.conversions)
                 warnings = conversions.warnings(outcome.conversions, clicks.mapping)
             else:
-                reports, recorder = self._recording(outputs, scores, None)
+                reports, recorder = self._recording(outputs, scores, ivt, None)
                 for batch, verdicts in progress.judging(clicks, engine, then="adding up"):
                     recorder.add(batch, verdicts)
                 recorder.add_incidents(engine.close_incidents())
@@ -100,18 +103,24 @@ class ScanJob:
             origin = Origin(self._name, clicks.mapping, notes, warnings)
             if scores:
                 scores.finish()
+            if ivt:
+                outputs["--ivt"].write(spreadsheet_csv(ivt.table()))
             if "--report" in outputs:
                 write_report(reports[-1], origin, outputs["--report"], outputs.get(TABLE))
         self._print(reports[0], origin, conversions)
 
     def _recording(
-        self, outputs: dict[str, BinaryIO], scores: ScoresFile | None, outcome: "Outcome | None"
+        self,
+        outputs: dict[str, BinaryIO],
+        scores: ScoresFile | None,
+        ivt: IvtTable | None,
+        outcome: "Outcome | None",
     ) -> tuple[list[ReportData], Recorder]:
         """The first report is for the summary, and the last for the page."""
         readers = dict.fromkeys((None, self.publisher))
         reports = [ReportData(self.settings, publisher=reader, outcome=outcome) for reader in readers]
         flags, rejected = outputs.get("--out"), outputs.get("--rejected")
-        return reports, Recorder(self.settings, reports, flags, scores, rejected, self.period)
+        return reports, Recorder(self.settings, reports, flags, scores, rejected, self.period, ivt)
 
     def _without_effect(self) -> list[str]:
         warnings = []

@@ -99,6 +99,11 @@ class Verdicts:
     """Those opened, updated or closed during the batch, in order."""
 
     @property
+    def readable(self) -> NDArray[np.bool_]:
+        """Which rows are clicks: neither rejected nor skipped."""
+        return self.verdict < Verdict.REJECTED
+
+    @property
     def category(self) -> NDArray[np.uint8]:
         """A `Category`, which follows from `verdict` and `unbillable`; 0 too for what is no click."""
         return np.where(self.unbillable, np.uint8(Category.UNBILLABLE), _CATEGORY_OF_VERDICT[self.verdict])

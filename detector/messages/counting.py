@@ -5,7 +5,7 @@ from enum import IntEnum
 import numpy as np
 import polars as pl
 
-from detector.engine.verdicts import Verdict, Verdicts
+from detector.engine.verdicts import Verdicts
 from detector.events.currencies import currencies_of
 from detector.messages.wire import MICROS
 
@@ -29,18 +29,18 @@ def micros(cost: pl.Expr) -> pl.Expr:
     return scaled.round().cast(pl.Int64, strict=False).fill_null(0).cast(pl.Int128)
 
 
-def billed(frame: pl.DataFrame, verdicts: Verdicts) -> pl.DataFrame:
-    """A batch's readable clicks: `publisher_id`, `timestamp`, `cost`, `currency`, `kind`, `score_bin`."""
+def billed(frame: pl.DataFrame, verdicts: Verdicts, *fields: str) -> pl.DataFrame:
+    """The readable clicks: `publisher_id`, `timestamp`, `cost`, `fields`, `currency`, `kind`, `score_bin`."""
     kinds = np.where(verdicts.unbillable, np.uint8(Kind.UNBILLABLE), verdicts.verdict)
     # A score at a bin's edge belongs to the bin below, as one at the threshold is not flagged.
     bins = np.ceil(verdicts.score * np.float32(SCORE_BINS)).clip(1, SCORE_BINS) - 1
     clicks = pl.DataFrame(
         {
-            **{name: frame.get_column(name) for name in ("publisher_id", "timestamp", "cost")},
+            **{name: frame.get_column(name) for name in ("publisher_id", "timestamp", "cost", *fields)},
             "currency": currencies_of(frame),
             "kind": kinds,
             "score_bin": np.fmin(bins, UNSCORED).astype(np.uint8),
         }
     )
-    readable = verdicts.verdict < Verdict.REJECTED
+    readable = verdicts.readable
     return clicks if readable.all() else clicks.filter(readable)

@@ -1,16 +1,13 @@
 """The statement with its reasons, and as a CSV."""
 
-import csv
-import io
 from collections import defaultdict
 from dataclasses import dataclass
-from decimal import Decimal
 
 import polars as pl
 
 from detector.billing.statement import AMOUNTS, UNITS
 from detector.messages.findings import NO_PUBLISHER, FindingMessage
-from detector.report.wording import escaped
+from detector.report.spreadsheet import spreadsheet_csv
 from detector.results.data import ReportData
 
 _CATEGORIES = {"givt": "invalid", "sivt": "suspicious"}
@@ -21,7 +18,7 @@ _COLUMNS = [
 ]
 _MOST_FINDINGS = 1000  # a spreadsheet's cell holds 32,767 characters
 _NOT_SENT = dict.fromkeys(("advice", "blamed_clicks", "blamed_cost", "rank", "watch"))
-_FORMULA_STARTS = ("=", "+", "-", "@", "\N{FULLWIDTH EQUALS SIGN}")
+_TEXTS = dict.fromkeys(("reasons", "example", "findings"), pl.String)
 
 
 @dataclass(frozen=True)
@@ -57,33 +54,19 @@ def lead_sentence(findings: list[FindingMessage], whys: list[Why]) -> str:
 
 
 def publisher_csv(data: ReportData) -> bytes:
-    """The whole table. Text is quoted, and gains an apostrophe where a spreadsheet would run it."""
-    reasons, findings = reasons_by_publisher(data), data.views.by_publisher()
-    text = io.StringIO()
-    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    text.write(",".join(_COLUMNS) + "\r\n")
-    for row in data.statement().iter_rows(named=True):
-        whys, own = reasons[row["publisher_id"]], findings[row["publisher_id"] or NO_PUBLISHER]
-        row |= {
-            f"{name}_{unit}": row[f"{kind}_{unit}"] for name, kind in _CATEGORIES.items() for unit in UNITS
-        }
-        row |= {name: Decimal(f"{row[name]}e-6") for name in _COLUMNS if name.endswith("_cost")}
-        row |= {
-            "publisher_id": _inert(row["publisher_id"] or ""),
-            "fraud_share": round(row["fraud_share"], 4),
-            "reasons": _inert(" ".join(why.code for why in whys)),
-            "example": _inert(lead_sentence(own, whys)),
-            "findings": " ".join(finding.finding_id for finding in own[:_MOST_FINDINGS]),
-            "watch": str(row["watch"]).lower(),
-            "reviewed": str(data.reviewed).lower(),
-        }
-        if data.publisher is not None:
-            row |= _NOT_SENT
-        writer.writerow([row[name] for name in _COLUMNS])
-    # The byte-order mark is how Excel knows UTF-8.
-    return text.getvalue().encode("utf-8-sig")
-
-
-def _inert(text: str) -> str:
-    text = escaped(text)
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+    """The whole statement."""
+    table, reasons, findings = data.statement(), reasons_by_publisher(data), data.views.by_publisher()
+    texts = []
+    for name in table["publisher_id"]:
+        whys, own = reasons[name], findings[name or NO_PUBLISHER]
+        ids = " ".join(finding.finding_id for finding in own[:_MOST_FINDINGS])
+        texts.append((" ".join(why.code for why in whys), lead_sentence(own, whys), ids))
+    table = table.with_columns(
+        *pl.DataFrame(texts, _TEXTS, orient="row"),
+        pl.col("fraud_share").round(4),
+        reviewed=data.reviewed,
+        **{f"{name}_{unit}": f"{kind}_{unit}" for name, kind in _CATEGORIES.items() for unit in UNITS},
+    )
+    if data.publisher is not None:
+        table = table.with_columns(**_NOT_SENT)
+    return spreadsheet_csv(table.select(_COLUMNS))

@@ -6,6 +6,7 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
+from detector.billing.ivt import IvtTable
 from detector.billing.period import Period, skipping
 from detector.engine.scores import scores_frame
 from detector.engine.verdicts import Incident, Verdict, Verdicts
@@ -32,11 +33,12 @@ class Recorder:
         scores: ScoresFile | None = None,
         rejected: BinaryIO | None = None,
         period: Period | None = None,
+        ivt: IvtTable | None = None,
     ) -> None:
         outcome = reports[0].outcome
         self._flag_writer, self._incident_writer = FlagWriter(settings), IncidentWriter(settings)
         self._finding_writer = FindingWriter(settings, outcome.findings if outcome else [])
-        self._reports, self._flags, self._scores = reports, flags, scores
+        self._reports, self._flags, self._scores, self._ivt = reports, flags, scores, ivt
         self._rejected, self._privacy, self._period = rejected, Privacy(settings), period or Period()
 
     def add(
@@ -58,6 +60,8 @@ class Recorder:
         if self._scores:
             scores = scores_frame(frame, verdicts, frame["row"])
             self._scores.add(scores if findings is None else scores.with_columns(finding=findings))
+        if self._ivt:
+            self._ivt.add(batch, verdicts)
         for data in self._reports:
             data.add_clicks(frame, verdicts)
             data.add_flags(flags)

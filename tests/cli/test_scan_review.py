@@ -15,7 +15,7 @@ from detector.messages.wire import iso_time
 from detector.simulation import simulate_market
 
 INPUTS = ["../clicks.parquet", "--conversions", "../conversions.csv", "--set", "review.dimensions=zone"]
-OUTPUTS = ["--scores", "scores.csv", "--findings", "findings.jsonl", "--report", "r.html"]
+OUTPUTS = ["--scores", "scores.csv", "--findings", "findings.jsonl", "--report", "r.html", "--ivt", "ivt.csv"]
 
 
 def scan(folder, *arguments):
@@ -82,6 +82,21 @@ def test_every_output_agrees_to_the_millionth(market):
         assert not re.search(r"Unreviewed|\d incident|id=\"incidents", text)
     assert output.lstrip().startswith("Hold payment")
     assert "zone" in {shared["field"] for each in findings for shared in each["shared"]}
+
+
+def test_the_ivt_table_adds_up_to_the_statement(market):
+    folder, clicks, *_ = market
+    ivt, statement = (
+        pl.read_csv(folder / "whole" / name, infer_schema=False).with_columns(
+            pl.col("^.*_(clicks|cost)$").cast(pl.Decimal(20, 6))
+        )
+        for name in ("ivt.csv", "r-publishers.csv")
+    )
+    sums = ivt.group_by("publisher_id").agg(pl.sum("^.*_(clicks|cost)$")).drop("^net_of_givt_.*$")
+    sums = sums.rename(lambda name: name.removeprefix("total_")).sort("publisher_id")
+    assert sums.rows() == statement.select(sums.columns).sort("publisher_id").rows()
+    assert min(sums["givt_cost"].sum(), sums["sivt_cost"].sum(), sums["unbillable_cost"].sum()) > 0
+    assert set(ivt["campaign_id"]) == set(clicks["campaign_id"].fill_null(""))
 
 
 def test_every_conversion_is_accounted_for(market):
