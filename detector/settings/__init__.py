@@ -13,6 +13,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from detector.errors import UsageError
 from detector.settings.acting import BlocklistSettings, NotifySettings
+from detector.settings.archive import ArchiveSettings
 from detector.settings.detection import ForestSettings, RuleSettings, StateSettings, TrainingSettings
 from detector.settings.input import InputSettings
 from detector.settings.monitoring import MonitoringSettings
@@ -37,6 +38,7 @@ class Settings(BaseSettings):
     review: ReviewSettings = ReviewSettings()
     networks: NetworkSettings = NetworkSettings()
     output: OutputSettings = OutputSettings()
+    archive: ArchiveSettings = ArchiveSettings()
     blocklist: BlocklistSettings = BlocklistSettings()
     notify: NotifySettings = NotifySettings()
     kafka: KafkaSettings = KafkaSettings()

@@ -1,0 +1,1 @@
+"""Judged clicks and conversions on disk. docs/archive.md describes the folder."""

@@ -1,0 +1,166 @@
+"""Adding rows to an archive. A record that it already holds is never added again."""
+
+import io
+import time
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import polars as pl
+from msgspec.structs import replace
+
+from detector.archive.cut import Cut, Source, Span, Table
+from detector.archive.layout import folder_of, in_schema
+from detector.archive.manifest import (
+    MANIFESTS,
+    DataFile,
+    Hidden,
+    Manifest,
+    commit,
+    discard,
+    finish_commit,
+    latest_manifest,
+    staged_names,
+    start_manifests,
+)
+from detector.archive.store import STAGED, Store
+from detector.errors import UsageError
+from detector.units import DAY_US
+
+_ROW_GROUP_ROWS = 131_072
+# Clocks that give dates at random would otherwise get a file for each click.
+_MOST_DAYS_AT_ONCE = 100
+# So many rows outvote a wrong clock.
+_VOTERS = 15
+_FOUND_IN_NEW_VOLUMES = {"lost+found", ".DS_Store"}
+
+
+def now_us() -> int:
+    return time.time_ns() // 1000
+
+
+def open_for_writing(root: Path, hidden: Hidden) -> Store:
+    """Makes the archive if there is none. Raises `UsageError` for a wrong folder, and `OSError`."""
+    store = Store(root)
+    if (names := set(store.names_in("")) - _FOUND_IN_NEW_VOLUMES) and MANIFESTS not in names:
+        raise UsageError(f"{root}: it holds other files, and no archive. Name a new or empty folder")
+    if names - {MANIFESTS, STAGED} and not latest_manifest(store):
+        raise UsageError(f"{root}: its {MANIFESTS} folder is empty. Restore it from a backup")
+    made = start_manifests(store, hidden).hidden
+    if (made.drop_fields, made.hash_fields) != (hidden.drop_fields, hidden.hash_fields):
+        raise UsageError(
+            f"{root}: the archive was made with output.drop_fields = {list(made.drop_fields)} and "
+            f"output.hash_fields = {list(made.hash_fields)}. Use the same, or name a new folder"
+        )
+    if made.key_check != hidden.key_check:
+        raise UsageError(
+            f"{root}: the archive was made with another output.hash_key. Use the same, or name a new folder"
+        )
+    return store
+
+
+def append(store: Store, records: pl.DataFrame, stretches: Sequence[Source]) -> int:
+    """Add stretches of one table's sources, each given as a source with one span. Gives the rows added.
+
+    `records` are the table's rows and `rejected`, which marks those that are only to be counted.
+    """
+    table, added = stretches[0].table, 0
+    cut = finish_commit(store).cut
+    while lacking := [news for stretch in stretches if (news := _news(cut, stretch))]:
+        by_source = records.partition_by("source", as_dict=True)
+        sources, parts = [], []
+        for source in lacking:
+            own, spans = by_source.get((source.id,), records.clear()), []
+            for span in source.spans:
+                within = own.filter(pl.col("position").is_between(span.start, span.end, "left"))
+                parts.append(rows := within.filter(~pl.col("rejected")))
+                spans.append(described(span, rows["timestamp"], len(within) - len(rows)))
+            sources.append(replace(source, spans=tuple(spans)))
+        with staging(store, table, [pl.concat(parts)]) as files:
+            cut, won = add(store, files, sources)
+        added += won * sum(file.rows for file in files)
+    return added
+
+
+def described(span: Span, times: pl.Series, rejected: int) -> Span:
+    """`times` are its rows', in the order of the stream."""
+    first, last = (each.cast(pl.Int64).sort() for each in (times.head(_VOTERS), times.tail(_VOTERS)))
+    ends = (first[len(first) // 2], last[len(last) // 2]) if len(times) else (None, None)
+    return Span(span.start, span.end, len(times), rejected, *ends)
+
+
+def add(
+    store: Store, files: Sequence[DataFile], sources: Collection[Source], since: Cut | None = None
+) -> tuple[Cut, bool]:
+    """Commit staged files that hold these sources' spans, and say whether that was done.
+
+    It is not where another writer was first with any of the spans, or has added any source `since` a cut.
+    """
+    offered = False
+
+    def change(latest: Manifest) -> Manifest | None:
+        nonlocal offered
+        held = latest.cut.sources
+        if since is not None and held.keys() != since.sources.keys():
+            return None
+        if any(_news(latest.cut, source) != source for source in sources):
+            return None
+        if not {file.staged for file in files} <= staged_names(store):
+            raise FileNotFoundError(f"files under {store.location(STAGED)} were deleted before their commit")
+        grown = {
+            source.id: source.with_spans(held[source.id].spans if source.id in held else ())
+            for source in sources
+        }
+        offered = True
+        return replace(latest, cut=replace(latest.cut, sources=held | grown), files=(*latest.files, *files))
+
+    latest = commit(store, change)
+    return latest.cut, offered and not {file.staged for file in files} & staged_names(store)
+
+
+@contextmanager
+def staging(store: Store, table: Table, frames: Iterable[pl.DataFrame]) -> Iterator[list[DataFile]]:
+    """Write a file for each day of each frame. Those that the block does not commit are deleted."""
+    files: list[DataFile] = []
+    try:
+        for frame in frames:
+            for day, rows in _by_day(in_schema(frame, table)):
+                files.append(stage(store, table, folder_of(table, day), rows, now_us()))
+        yield files
+    finally:
+        discard(store, files)
+
+
+def stage(store: Store, table: Table, folder: str, rows: pl.DataFrame, written_us: int) -> DataFile:
+    content = io.BytesIO()
+    rows.write_parquet(content, compression="zstd", compression_level=1, row_group_size=_ROW_GROUP_ROWS)
+    name = store.stage(content.getbuffer()).removeprefix(f"{STAGED}/")
+    times = rows["timestamp"].cast(pl.Int64).to_numpy()
+    return DataFile(
+        f"{folder}/{name}.parquet", table, len(rows), int(times.min()), int(times.max()), written_us
+    )
+
+
+def _by_day(rows: pl.DataFrame) -> Iterator[tuple[int | None, pl.DataFrame]]:
+    days = (rows["timestamp"].cast(pl.Int64) // DAY_US).alias("day")
+    fullest = days.value_counts().sort("count", "day", descending=True)["day"].head(_MOST_DAYS_AT_ONCE)
+    if len(fullest) == 1:
+        yield fullest[0], rows
+        return
+    dated = rows.with_columns(days.set(~days.is_in(fullest.implode()), None))
+    for (day,), own in dated.partition_by("day", as_dict=True, include_key=False).items():
+        yield day, own
+
+
+def _news(cut: Cut, offered: Source) -> Source | None:
+    """The part of it that the cut lacks. An empty span is news where it begins a source or follows a gap."""
+    if not (held := cut.sources.get(offered.id)):
+        return offered
+    spans: list[Span] = []
+    for span in offered.spans:
+        lacking = held.lacking(span.start, span.end)
+        if lacking == [(span.start, span.end)] or span.start > held.spans[-1].end:
+            spans.append(span)
+        else:
+            spans += [Span(*each) for each in lacking]
+    return replace(offered, spans=tuple(spans)) if spans else None
