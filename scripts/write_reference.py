@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from detector.engine.catalogue import FEATURES
-from detector.review import MEANINGS
+from detector.review.wording import MEANINGS
 from detector.settings import Settings
 from detector.signals.evidence import Signal
 from detector.signals.rules.rulebook import RULES

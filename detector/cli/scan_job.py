@@ -30,7 +30,7 @@ from detector.scan.recorder import Recorder
 from detector.settings import Settings
 
 if TYPE_CHECKING:
-    from detector.review import Outcome
+    from detector.review.outcome import Outcome
 
 
 @dataclass(frozen=True)

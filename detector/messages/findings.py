@@ -13,10 +13,11 @@ from detector.events.batch import ClickBatch
 from detector.messages.flags import Flag
 from detector.messages.privacy import Privacy
 from detector.messages.wire import MICROS, SCHEMA, clipped, iso_times
+from detector.review.exhibits import Evidence, Shared
 from detector.settings import Settings
 
 if TYPE_CHECKING:
-    from detector.review import Finding
+    from detector.review.findings import Finding
 
 NO_PUBLISHER = ""
 
@@ -32,19 +33,6 @@ class Part(msgspec.Struct, gc=False):
     cost: float
     cost_micros: int
     blamed: bool
-
-
-class Shared(msgspec.Struct, gc=False):
-    field: str
-    value: str
-    clicks: int
-
-
-class Evidence(msgspec.Struct, gc=False):
-    code: str
-    observed: float
-    expected: float
-    text: str
 
 
 class FindingMessage(msgspec.Struct, tag_field="type", tag="finding", gc=False):
@@ -133,7 +121,7 @@ class FindingWriter:
                 for each in finding.shared
                 if (value := self._value(finding_id, each.field, each.value))
             ],
-            evidence=[Evidence(*astuple(each)) for each in finding.evidence],
+            evidence=finding.evidence,
         )
 
     def _value(self, finding_id: str, field: str, value: str) -> str | None:

@@ -39,7 +39,7 @@ def meaning(code: str) -> str:
     if code in _MEANINGS:
         return _MEANINGS[code].removesuffix(".")
     # The review takes a second to import, which a report without it can save.
-    from detector.review import MEANINGS
+    from detector.review.wording import MEANINGS
 
     return MEANINGS.get(code, short(code))
 

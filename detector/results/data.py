@@ -22,7 +22,7 @@ from detector.results.timeline import Timeline
 from detector.settings import Settings
 
 if TYPE_CHECKING:
-    from detector.review import Outcome
+    from detector.review.outcome import Outcome
 
 _REASONS = pl.Schema(
     {

@@ -34,6 +34,10 @@ class Conviction:
     facts: list[Fact]
 
     @property
+    def grounds(self) -> list[str]:
+        return sorted({fact.code for fact in self.facts if fact.strength > 0})
+
+    @property
     def is_ring(self) -> bool:
         return self.level == "publisher" and any(fact.family == "ring" for fact in self.facts)
 

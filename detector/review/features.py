@@ -21,7 +21,7 @@ DELAY_BINS = 40
 BINS_PER_DOUBLING = 3
 SHORTEST_DELAY = 0.25
 _CLICK_BINS = 7
-_UNUSED = ("click", "cost", "conversion_time", "reviewable")
+_UNUSED = ("click", "cost", "conversion_time", "reviewable", "repeated", "overturn")
 _DEDICATED = 0.6
 """An office has its favourite site, but its people go everywhere else too."""
 _HEAVY_USERS_RATE = 0.5

@@ -1,15 +1,16 @@
 """Convictions as findings: whose clicks, how much money, what they share, and the evidence."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-import msgspec
 import narwhals as nw
 import polars as pl
 
 from detector.review.charges import Conviction
 from detector.review.conviction import CONVERSIONS, Fact
 from detector.review.evidence import Judge
+from detector.review.exhibits import Evidence, Shared
 from detector.review.features import Features
 from detector.review.identity import FindingIds, subject_of
 from detector.review.records import DAY, MISSING
@@ -42,22 +43,6 @@ _KINDS = {
 _ABOUT_NETWORKS = ("few_networks", "few_addresses", "listed_networks", "denied")
 
 
-class Evidence(msgspec.Struct, frozen=True):
-    code: str
-    observed: float
-    expected: float
-    text: str
-    """It holds no id, and can be sent to a publisher."""
-
-
-class Shared(msgspec.Struct, frozen=True):
-    """A value that a good part of a finding's clicks have."""
-
-    field: str
-    value: str
-    clicks: int
-
-
 @dataclass(frozen=True, slots=True)
 class Part:
     """One publisher's part in a finding. Costs are in millionths."""
@@ -81,6 +66,9 @@ class Finding:
     """The other publishers of a ring, each of which has a finding of its own."""
     shared: list[Shared]
     evidence: list[Evidence]
+    subject_key: str = ""
+    grounds: Sequence[str] = ()
+    """The codes of what convicted it. With `subject_key`, they tell it again in another period."""
 
     @property
     def clicks(self) -> int:
@@ -143,6 +131,8 @@ class FindingWriter:
                 partners=partners,
                 shared=shared[number],
                 evidence=self._evidence(conviction.facts, recounted, shared[number]),
+                subject_key=ids.subject_key(level, key),
+                grounds=conviction.grounds,
             )
         return found
 

@@ -29,7 +29,14 @@ class FindingIds:
     def next(self, level: str, key: int, blamed: bool, start_us: int, first_day_us: int) -> str:
         name = f"{level} {start_us if self._by_time else key} {blamed} {self._start_us or first_day_us}"
         self._taken[name] += 1
-        return blake2b(f"{name} {self._taken[name]}".encode(), key=self._key, digest_size=8).hexdigest()
+        return self._digest(f"{name} {self._taken[name]}")
+
+    def subject_key(self, level: str, key: int) -> str:
+        """The same in every period. It stays in the archive, and is in no message."""
+        return self._digest(f"{level} {key}")
+
+    def _digest(self, name: str) -> str:
+        return blake2b(name.encode(), key=self._key, digest_size=8).hexdigest()
 
 
 def subject_of(level: str, texts: Mapping[str, str | None]) -> str:

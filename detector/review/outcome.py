@@ -1,15 +1,20 @@
 """What a review decides, and the live verdicts amended by it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from detector.engine.verdicts import Flags, Reason, Verdict, Verdicts
+from detector.engine.verdicts import Reason, Verdict, Verdicts
+from detector.review.amending import charged, cleared, paid, voided
+from detector.review.blocking import BLOCKABLE
 from detector.review.conversions import Joined
 from detector.review.findings import Finding
-from detector.signals.rules.rulebook import UNBILLABLE
+from detector.review.overturns import NO_OVERTURN, OVERTURNED
+from detector.review.repeats import COPIES
+from detector.signals.rules.repeats import REPEATED_CLICK_ID
 
 LIFTED = -1
 PUBLISHERS = pl.Schema(
@@ -24,7 +29,14 @@ PUBLISHERS = pl.Schema(
     }
 )
 _MOST_REASONS = 3
-_UNBILLABLE = {rule.code for rule in UNBILLABLE}
+
+
+class Amended(NamedTuple):
+    verdicts: Verdicts
+    findings: pl.Series
+    """For each row, the id of the finding that charges it, or null."""
+    overturns: NDArray[np.int64]
+    """For each row, the number of the decision by which it is paid, or `NO_OVERTURN`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,48 +50,54 @@ class Outcome:
     """
     conversions: Joined
     positions: NDArray[np.int64]
-    """In the judged stream, of the clicks whose verdict the review decides; in order."""
+    """Among the judged clicks, of those whose verdict the review decides; in order."""
     decisions: NDArray[np.int32]
     """For each of those, its finding's index or `LIFTED`."""
+
+    copies: pl.DataFrame = field(default_factory=COPIES.to_frame)
+    """Repeats that the live pass missed, in order."""
+    overturned: pl.DataFrame = field(default_factory=OVERTURNED.to_frame)
+    """In order."""
+    blockable: pl.DataFrame = field(default_factory=BLOCKABLE.to_frame)
+    """Empty unless it was asked for."""
 
     @property
     def lifted(self) -> int:
         return int(np.count_nonzero(self.decisions == LIFTED))
 
-    def amend(self, position: int, live: Verdicts) -> tuple[Verdicts, pl.Series]:
-        """The reviewed verdicts of the batch that starts at `position`, and each row's finding id or null."""
-        count = len(live.verdict)
-        first, stop = np.searchsorted(self.positions, (position, position + count))
-        rows, decisions = self.positions[first:stop] - position, self.decisions[first:stop]
-        verdict, unbillable = live.verdict.copy(), live.unbillable.copy()
-        finding, flag = np.full(count, LIFTED), np.full(count, -1)
-        verdict[rows] = np.where(decisions == LIFTED, Verdict.VALID, Verdict.SUSPICIOUS)
-        finding[rows], flag[live.flags.rows] = decisions, np.arange(len(live.flags.rows))
+    def amend(self, position: int, live: Verdicts, frame: pl.DataFrame | None = None) -> Amended:
+        """A batch's reviewed verdicts. `position` clicks came before it, and `frame` names its copies."""
+        clicks = np.flatnonzero(live.readable)
 
-        # What was no fraud after all may still be a double click.
-        own = live.flags.reasons.copy()
-        for row in rows[decisions == LIFTED].tolist():
-            own[flag[row]] = [reason for reason in own[flag[row]] if reason.code in _UNBILLABLE]
-            if own[flag[row]]:
-                verdict[row], unbillable[row] = Verdict.INVALID, True
+        def among(table: pl.DataFrame) -> tuple[NDArray[np.int64], pl.DataFrame]:
+            positions = table["row"].to_numpy()
+            first, stop = np.searchsorted(positions, (position, position + len(clicks)))
+            return clicks[positions[first:stop] - position], table[int(first) : int(stop)]
 
-        numbers = np.unique(decisions[decisions != LIFTED])
-        reasons = {number: _reasons(self.findings[number]) for number in numbers.tolist()}
-        flagged = np.flatnonzero((verdict == Verdict.INVALID) | (verdict == Verdict.SUSPICIOUS))
-        were, charged = flag[flagged].tolist(), finding[flagged].tolist()
-        models, culprits = [*live.flags.models, None], [*live.flags.culprits, None]
-        flags = Flags(
-            flagged,
-            [reasons.get(number) or own[was] for was, number in zip(were, charged, strict=True)],
-            [models[was] for was in were],
-            [culprits[was] for was in were],
+        rows, own = among(pl.DataFrame({"row": self.positions, "decision": self.decisions}))
+        lifted = own["decision"].to_numpy() == LIFTED
+        numbers = own["decision"].filter(~lifted).to_list()
+        reasons = {number: _reasons(self.findings[number]) for number in set(numbers)}
+        verdicts = charged(cleared(live, rows[lifted]), rows[~lifted], [reasons[each] for each in numbers])
+        findings = pl.repeat(None, len(live.verdict), dtype=pl.String, eager=True).alias("finding")
+        findings.scatter(
+            rows[~lifted], pl.Series([self.findings[each].finding_id for each in numbers], dtype=pl.String)
         )
-        ids = pl.Series(
-            "finding", [None, *(self.findings[number].finding_id for number in numbers)], pl.String
-        )
-        return replace(live, verdict=verdict, unbillable=unbillable, flags=flags), ids[
-            np.searchsorted(numbers, finding, side="right")
-        ]
+
+        rows, own = among(self.copies)
+        ids = [""] * len(rows) if frame is None else frame["click_id"].gather(rows)
+        verdicts = voided(verdicts, rows, list(map(_copy_reasons, ids, own["gap"])))
+
+        rows, own = among(self.overturned)
+        verdicts = paid(cleared(verdicts, rows), rows[own["outright"].to_numpy()])
+        overturns = np.full(len(live.verdict), NO_OVERTURN)
+        overturns[rows] = np.where(verdicts.verdict[rows] == Verdict.VALID, own["overturn"], NO_OVERTURN)
+        return Amended(verdicts, findings, overturns)
+
+
+def _copy_reasons(click_id: str | None, gap: float) -> list[Reason]:
+    rule = REPEATED_CLICK_ID
+    return [Reason(rule.code, f"{rule.entity}:{click_id or ''}", gap, 0.0, rule.text.format(observed=gap))]
 
 
 def _reasons(finding: Finding) -> list[Reason]:

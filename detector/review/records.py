@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from detector.engine.scores import on_flagged_rows
-from detector.engine.verdicts import Category, Verdict, Verdicts
+from detector.engine.verdicts import Category, Verdicts
 from detector.settings import Settings
 from detector.signals.rules.crawler_names import is_tool
 from detector.signals.rules.networks import load_networks
@@ -58,7 +58,7 @@ def conversion_rows(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 class ClickRows:
-    """`row` is a position in the judged stream. A dimension has a key, and `<name>_text` beside it."""
+    """`row` is a position among the judged clicks. A dimension has a key, and `<name>_text` beside it."""
 
     def __init__(self, settings: Settings) -> None:
         self._placeholders = Placeholders(State(0), settings.state.placeholder_ids)
@@ -67,8 +67,9 @@ class ClickRows:
         self._networks, self._position = load_networks(settings), 0
 
     def __call__(self, frame: pl.DataFrame, verdicts: Verdicts) -> pl.DataFrame:
-        rows = np.arange(self._position, self._position + len(frame))
-        self._position += len(frame)
+        readable = verdicts.readable
+        rows = self._position + readable.cumsum() - 1
+        self._position += int(readable.sum())
         with live.open_columns(frame) as columns:
             keys, groups = columns.keys, columns.ip_groups
             self._placeholders.drop_known(columns)
@@ -94,6 +95,7 @@ class ClickRows:
             delay=pl.when(delay.abs() <= DAY / SECOND).then(delay),
             category=category,
             scripts=scripts,
+            repeated=reason.eq_missing("repeated_click_id"),
             denied=reason.str.contains("^(denied|listed)_").fill_null(False),
             impossible_timing=reason.is_in(["click_before_impression", "click_too_soon"]).fill_null(False),
             flagged_crowd=reason.is_in(_CROWD_REASONS).fill_null(False),
@@ -103,7 +105,7 @@ class ClickRows:
             & (scripts | ~declared)
             & pl.Series(~verdicts.allowed),
         )
-        return table.filter(verdicts.verdict < Verdict.REJECTED)
+        return table.filter(readable)
 
 
 def _blocks(groups: Groups) -> Keys:

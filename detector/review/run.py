@@ -1,6 +1,8 @@
 """The review from start to end."""
 
-from contextlib import closing
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import narwhals as nw
@@ -8,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from detector.engine.verdicts import Category, Verdicts
+from detector.review.blocking import BLOCKABLE, blockable
 from detector.review.charges import Charges
 from detector.review.conversions import Joined, join_conversions
 from detector.review.evidence import Judge
@@ -16,8 +19,10 @@ from detector.review.findings import FindingWriter
 from detector.review.identity import FindingIds
 from detector.review.lifting import lifted
 from detector.review.outcome import LIFTED, PUBLISHERS, Outcome
+from detector.review.overturns import NO_OVERTURN, Cleared, Overturns
 from detector.review.profiles import rank_publishers
 from detector.review.records import CONVERSIONS, MISSING, ClickRows, conversion_rows
+from detector.review.repeats import COPIES, void_copies
 from detector.review.tables import Backend, DuckDB, InMemory, Lazy, looked_up
 from detector.review.tally import tally_by
 from detector.settings import Settings
@@ -36,34 +41,49 @@ class Review:
         self._conversions.add(CONVERSIONS.to_frame())
 
     def add_clicks(self, frame: pl.DataFrame, verdicts: Verdicts) -> None:
-        """The frame needs a column `kept.<name>` for each of `review.dimensions`."""
-        self._clicks.add(self._rows(frame, verdicts))
+        """The frame needs a column `kept.<name>` for each of `review.dimensions`.
+
+        It may have `overturn`, which for a click that one of `finish`'s overturns names is its index.
+        """
+        overturn = frame.get_column(
+            "overturn", default=pl.repeat(None, len(frame), dtype=pl.Int32, eager=True)
+        )
+        overturn = overturn.filter(verdicts.readable).fill_null(NO_OVERTURN).cast(pl.Int32)
+        self._clicks.add(self._rows(frame, verdicts).with_columns(overturn=overturn))
 
     def add_conversions(self, frame: pl.DataFrame) -> None:
         """`click_id`, `timestamp` and `rejection`, as `open_conversions` yields them."""
         self._conversions.add(conversion_rows(frame))
 
     def finish(
-        self, start_us: int | None = None, end_us: int | None = None, backend: Backend | None = None
+        self,
+        start_us: int | None = None,
+        end_us: int | None = None,
+        backend: Backend | None = None,
+        *,
+        overturns: Sequence[Cleared | None] = (),
+        blocking: bool = False,
     ) -> Outcome:
         """Only clicks from `start_us` up to `end_us` are charged. The others are history to judge them by."""
-        if backend is None and self._clicks.rows * _BYTES_PER_ROW <= self._settings.review.memory_mb * 2**20:
-            backend = InMemory()
-        if backend is None:
-            with closing(DuckDB(self._scratch, self._settings.review.memory_mb)) as embedded:
-                return self.finish(start_us, end_us, embedded)
         if not self._clicks.rows:
             return _nothing(Joined(self._conversions.rows, 0, 0, self._conversions.rows))
-        clicks, conversions = (backend.scan(each.written()) for each in (self._clicks, self._conversions))
+        settings = self._settings
         billed = nw.col("time").is_between(start_us or 0, 2**62 if end_us is None else end_us, closed="left")
-        return review(
-            backend,
-            clicks,
-            conversions,
-            billed,
-            self._rows.fields,
-            FindingIds(self._settings.output, start_us),
-        )
+        with nullcontext(backend) if backend else self._embedded() as backend:
+            clicks, conversions = (backend.scan(each.written()) for each in (self._clicks, self._conversions))
+            copies = COPIES.to_frame()
+            if settings.review.repeats and settings.rules.enabled and settings.rules.repeat_seconds:
+                clicks, copies = void_copies(backend, clicks, billed)
+            ids, decided = FindingIds(settings.output, start_us), Overturns(backend, overturns)
+            outcome = review(backend, clicks, conversions, billed, self._rows.fields, ids, decided, blocking)
+            overturned = decided.rows(clicks.filter(billed))
+        return replace(outcome, copies=copies.sort("row"), overturned=overturned.sort("row"))
+
+    def _embedded(self) -> AbstractContextManager[Backend]:
+        memory_mb = self._settings.review.memory_mb
+        if self._clicks.rows * _BYTES_PER_ROW <= memory_mb * 2**20:
+            return nullcontext(InMemory())
+        return DuckDB(self._scratch, memory_mb)
 
 
 def review(
@@ -73,18 +93,21 @@ def review(
     billed: nw.Expr,
     fields: dict[str, str],
     ids: FindingIds,
+    overturns: Overturns,
+    blocking: bool,
 ) -> Outcome:
     """`clicks` has the columns of `ClickRows`, and `conversions` those of `CONVERSIONS`."""
     won, joined = join_conversions(backend, clicks, conversions)
-    clicks = clicks.filter(nw.col("reviewable"))
+    all_clicks, clicks = clicks, clicks.filter(nw.col("reviewable"))
     if not backend.fetch(clicks.select(nw.len())).item():
         return _nothing(joined)
     features = extract_features(backend, clicks, won, list(fields))
     judge = Judge(features)
     found = Charges(backend, features, judge)
 
-    period = clicks.filter(billed).select("row", "category")
+    period = clicks.filter(billed).select("row", "category", "time", "overturn")
     convictions, charges = found.by_subject(period)
+    charges = overturns.spare(convictions, charges, ids.subject_key)
     # A click that broke a rule stays that rule's, though it counts toward its publisher's blame.
     charged = charges.filter(nw.col("category") != Category.GIVT).select("row", "finding")
     numbered = FindingWriter(backend, features, judge, clicks, fields).findings(convictions, charged, ids)
@@ -103,6 +126,9 @@ def review(
         joined,
         decided["row"].to_numpy(),
         decided["decision"].to_numpy(),
+        blockable=blockable(backend, all_clicks, won, found.rows, charged)
+        if blocking
+        else BLOCKABLE.to_frame(),
     )
 
 

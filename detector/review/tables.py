@@ -2,7 +2,7 @@
 
 from itertools import count
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import narwhals as nw
 import polars as pl
@@ -62,6 +62,15 @@ class DuckDB:
 
     def close(self) -> None:
         self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self.close()
+        # This is how DuckDB passes on Ctrl-C.
+        if isinstance(error, RuntimeError) and str(error) == "Query interrupted":
+            raise KeyboardInterrupt from None
 
     def scan(self, folder: Path) -> Lazy:
         return nw.from_native(self._connection.read_parquet(sorted(map(str, folder.glob("*.parquet")))))

@@ -12,7 +12,8 @@ from detector.report.page import write_report
 from detector.results.data import ReportData
 from detector.results.origin import Origin
 from detector.review.conversions import Joined
-from detector.review.findings import Evidence, Finding, Part, Shared
+from detector.review.exhibits import Evidence, Shared
+from detector.review.findings import Finding, Part
 from detector.review.outcome import LIFTED, PUBLISHERS, Outcome
 from detector.scan.recorder import Recorder
 from detector.settings import load_settings
@@ -68,7 +69,7 @@ def review():
         outcome = Outcome(findings, publishers, Joined(0, 0, 0, 0), positions, decisions)
         data, (batch, live) = ReportData(settings, publisher=publisher, outcome=outcome), judged(clicks)
         recorder = Recorder(settings, [data])
-        recorder.add(batch, *outcome.amend(0, live))
+        recorder.add(batch, *outcome.amend(0, live)[:2])
         recorder.add_findings()
         return data
 

@@ -6,7 +6,7 @@ from detector.api import new_engine
 from detector.engine.backfill import judge_all
 from detector.engine.scores import CATEGORY_NAMES
 from detector.files import open_clicks
-from detector.review import Review
+from detector.review.run import Review
 from detector.settings import Settings
 
 FRAUD = pl.col("category").is_in(["givt", "sivt"]).fill_null(False)
@@ -32,7 +32,7 @@ class Passes:
         """With their `live` and reviewed `category`, and their `finding`."""
         parts, position = [], 0
         for live in self._live:
-            verdicts, findings = outcome.amend(position, live)
+            verdicts, findings, _ = outcome.amend(position, live)
             categories = {
                 "live": CATEGORY_NAMES[live.category],
                 "category": CATEGORY_NAMES[verdicts.category],

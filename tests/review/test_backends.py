@@ -1,7 +1,5 @@
 """The heavy part is written once, and decides the same wherever its tables live."""
 
-from contextlib import closing
-
 import numpy as np
 import pytest
 from polars.testing import assert_frame_equal
@@ -27,7 +25,7 @@ _SPARK = {
 
 @pytest.fixture(scope="module")
 def on_duckdb(day, tmp_path_factory):
-    with closing(DuckDB(tmp_path_factory.mktemp("duckdb"), memory_mb=128)) as backend:
+    with DuckDB(tmp_path_factory.mktemp("duckdb"), memory_mb=128) as backend:
         return day.outcome(backend=backend)
 
 

@@ -4,11 +4,10 @@ from types import SimpleNamespace
 import polars as pl
 import pytest
 
-from detector.review import MEANINGS
 from detector.review.conviction import Fact
 from detector.review.devices import Limits
 from detector.review.records import HOUR
-from detector.review.wording import sentence
+from detector.review.wording import MEANINGS, sentence
 from tests.review.market import START_US
 
 FEATURES = SimpleNamespace(

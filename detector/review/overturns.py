@@ -1,0 +1,107 @@
+"""Clicks that a person has decided to pay, whatever is held against them.
+
+A finding's id changes with the period, so an overturned one is known again by what it is about:
+
+    |------- since ------|==== its clicks ====|------- until -------|
+    the same subject on      always paid         the same subject on
+    the same grounds                             the same grounds
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import narwhals as nw
+import polars as pl
+
+from detector.engine.verdicts import Category
+from detector.review.tables import Backend, Lazy, case, looked_up
+
+if TYPE_CHECKING:
+    from detector.review.charges import Conviction
+
+NO_OVERTURN = -1
+OVERTURNED = pl.Schema({"row": pl.Int64, "overturn": pl.Int64, "outright": pl.Boolean})
+_SPANS = pl.Schema(dict.fromkeys(("finding", "cover", "first", "last"), pl.Int64))
+_MOST = 0.5
+# A block list made from the finding brings this about, so it is no news.
+_CONSEQUENCES = {"denied"}
+
+
+@dataclass(frozen=True, slots=True)
+class Cleared:
+    """An overturned finding. Times are those of the first and last click that they take in."""
+
+    subject_key: str
+    grounds: frozenset[str]
+    clicks_us: tuple[int, int]
+    reach_us: tuple[int, int]
+
+    def has_grounds_of(self, conviction: "Conviction") -> bool:
+        """More data brings more evidence, and less brings less, so the shorter list decides."""
+        old, new = self.grounds - _CONSEQUENCES, set(conviction.grounds) - _CONSEQUENCES
+        return not new or len(old & new) > _MOST * min(len(old), len(new))
+
+
+class Overturns:
+    """A click's `overturn` is an index into `decisions`, which has None where one click was overturned."""
+
+    def __init__(self, backend: Backend, decisions: Sequence[Cleared | None]) -> None:
+        self._backend, self._decisions = backend, decisions
+        self._spared: list[pl.DataFrame] = []
+
+    def spare(
+        self, convictions: list["Conviction"], charges: Lazy, subject_key: Callable[[str, int], str]
+    ) -> Lazy:
+        """`charges` less what is overturned. It has `row`, `time`, `category`, `overturn` and `finding`."""
+        if not self._decisions:
+            return charges
+        findings = {number: each for number, each in enumerate(self._decisions) if each}
+        subjects = [subject_key(each.level, each.key) for each in convictions]
+        related = [
+            (finding, number, each)
+            for number, each in findings.items()
+            for finding, subject in enumerate(subjects)
+            if subject == each.subject_key
+        ]
+        charges = self._covered(charges, [(*pair, *each.clicks_us) for *pair, each in related])
+        same = {
+            (finding, number)
+            for finding, number, each in related
+            if each.has_grounds_of(convictions[finding])
+        }
+        # Whatever it is called now, a finding that consists mostly of overturned clicks is the same one.
+        sizes = self._backend.fetch(charges.group_by("finding", "overturn").agg(nw.len()))
+        mostly = sizes.filter(pl.col("len") >= _MOST * pl.sum("len").over("finding"))
+        same |= {pair for pair in mostly.select("finding", "overturn").rows() if pair[1] in findings}
+        charges = self._covered(charges, [(*pair, *findings[pair[1]].reach_us) for pair in same])
+        spared = charges.filter(nw.col("overturn") != NO_OVERTURN, nw.col("category") != Category.GIVT)
+        self._spared.append(self._backend.fetch(spared.select("row", "overturn")))
+        return self._backend.keep(charges.filter(nw.col("overturn") == NO_OVERTURN))
+
+    def rows(self, period: Lazy) -> pl.DataFrame:
+        """`OVERTURNED`: the clicks of the period that would go unpaid. Call it after `spare`.
+
+        One that was overturned `outright` is paid even if it is unbillable.
+        """
+        if not self._decisions:
+            return OVERTURNED.to_frame()
+        flagged = period.filter(nw.col("overturn") != NO_OVERTURN, nw.col("category") != Category.VALID)
+        listed = self._backend.fetch(flagged.select("row", "overturn", "category"))
+        outright = pl.col("overturn").is_in(
+            [number for number, each in enumerate(self._decisions) if not each]
+        )
+        listed = listed.filter(outright | (pl.col("category") == Category.SIVT)).drop("category")
+        rows = pl.concat([listed, *self._spared], how="vertical_relaxed").unique("row", keep="first")
+        return rows.with_columns(outright=outright).cast(OVERTURNED)
+
+    def _covered(self, charges: Lazy, spans: list[tuple[int, ...]]) -> Lazy:
+        """Give each click that has no overturn the first of the `_SPANS` that covers it."""
+        if not spans:
+            return charges
+        inside = charges.join(self._backend.send(pl.DataFrame(spans, _SPANS, orient="row")), on="finding")
+        inside = inside.filter(nw.col("time") >= nw.col("first"), nw.col("time") <= nw.col("last"))
+        covers = inside.group_by("row").agg(nw.col("cover").min())
+        overturn = case(nw.col("overturn") == NO_OVERTURN, nw.col("cover"), nw.col("overturn"))
+        covered = looked_up(charges, covers, ["row"], cover=NO_OVERTURN).with_columns(overturn=overturn)
+        return self._backend.keep(covered.drop("cover"))
