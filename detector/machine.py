@@ -1,6 +1,7 @@
 """Machine instructions that numba has no name for. LLVM finds their like on any CPU."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
 from llvmlite import ir
 from numba import types
@@ -10,37 +11,66 @@ from numba.extending import intrinsic
 _DEFINED = ir.IntType(1)(0)  # counting the zeros of 0 gives the width
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.gep(array.data, [arguments[1]])
+def operation(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a definition callable from kernels. It is given types, and returns a signature and its code."""
+    return cast(Callable[..., Any], intrinsic(definition))
 
 
-def _prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start loading `array[index]`, or the head of a large one. Any index is safe, since nothing is read."""
+def item_address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, points_to: Any) -> Any:
+    """Where `array[index]` lies, as a pointer to `points_to`."""
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [index]), points_to.as_pointer())
 
+
+def address(context: Any, builder: Any, signature: Any, arguments: Any, points_to: Any) -> Any:
+    """The same for a call whose first two arguments are the array and the index."""
+    return item_address(context, builder, signature.args[0], arguments[0], arguments[1], points_to)
+
+
+def splat(builder: Any, value: Any, count: int) -> Any:
+    """A vector that holds the value `count` times."""
+    vector = builder.insert_element(ir.VectorType(value.type, count)(None), value, cgutils.int32_t(0))
+    return builder.shuffle_vector(vector, vector, ir.VectorType(cgutils.int32_t, count)(None))
+
+
+def _prefetching(array: Any, for_writing: bool) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
-        address = builder.bitcast(_address(context, builder, signature, arguments), pointer)
+        start, word = address(context, builder, signature, arguments, cgutils.int8_t), cgutils.int32_t
+        kind = ir.FunctionType(ir.VoidType(), [start.type, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         size = context.get_abi_sizeof(context.get_data_type(array.dtype))
+        every_level, as_data = word(3), word(1)
         for offset in {0, *range(64, size, 64), size - 1} if 8 < size <= 128 else {0}:
-            builder.call(function, [builder.gep(address, [word(offset)]), word(1), word(3), word(1)])
+            line = builder.gep(start, [word(offset)])
+            builder.call(function, [line, word(int(for_writing)), every_level, as_data])
 
     return types.void(array, types.int64), generate
 
 
-def _load_word(_: Any, array: Any, index: Any) -> Any:
+@operation
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start loading `array[index]`, or the head of a large one. Any index is safe, since nothing is read."""
+    return _prefetching(array, for_writing=True)
+
+
+@operation
+def prefetch_shared(_: Any, array: Any, index: Any) -> Any:
+    """The same for what is only read, so that other threads may keep it in their caches."""
+    return _prefetching(array, for_writing=False)
+
+
+@operation
+def load_word(_: Any, array: Any, index: Any) -> Any:
     """The eight bytes from `array[index]` on, as one integer."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
-        return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
+        return builder.load(address(context, builder, signature, arguments, ir.IntType(64)), align=1)
 
     return types.int64(array, types.int64), generate
 
 
-def _count_bits(_: Any, bits: Any) -> Any:
+@operation
+def count_bits(_: Any, bits: Any) -> Any:
     return types.int64(types.int64), lambda _, builder, __, arguments: builder.ctpop(arguments[0])
 
 
@@ -48,14 +78,12 @@ def _lanes(
     context: Any, builder: Any, signature: Any, arguments: Any, bits: int, count: int
 ) -> tuple[Any, Any]:
     """A vector loaded from `array[index]` on, and one filled with the third argument."""
-    vector, place = ir.VectorType(ir.IntType(bits), count), ir.IntType(32)
-    address = builder.bitcast(_address(context, builder, signature, arguments), vector.as_pointer())
-    first = builder.insert_element(vector(None), builder.trunc(arguments[2], vector.element), place(0))
-    filled = builder.shuffle_vector(first, first, ir.VectorType(place, count)([0] * count))
-    return builder.load(address, align=1), filled
+    filled = splat(builder, builder.trunc(arguments[2], ir.IntType(bits)), count)
+    return builder.load(address(context, builder, signature, arguments, filled.type), align=1), filled
 
 
-def _find_word(_: Any, array: Any, index: Any, wanted: Any) -> Any:
+@operation
+def find_word(_: Any, array: Any, index: Any, wanted: Any) -> Any:
     """Which of eight words is the first to equal `wanted`; 8 if none does."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -66,7 +94,8 @@ def _find_word(_: Any, array: Any, index: Any, wanted: Any) -> Any:
     return types.int64(array, types.int64, types.int64), generate
 
 
-def _match_words(_: Any, array: Any, index: Any, wanted: Any, mask: Any) -> Any:
+@operation
+def match_words(_: Any, array: Any, index: Any, wanted: Any, mask: Any) -> Any:
     """A bit for each of sixteen words that equals `wanted` in the bits of `mask`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -80,7 +109,8 @@ def _match_words(_: Any, array: Any, index: Any, wanted: Any, mask: Any) -> Any:
     return types.int64(array, types.int64, types.int64, types.int64), generate
 
 
-def _furthest_behind(_: Any, array: Any, index: Any, now: Any) -> Any:
+@operation
+def furthest_behind(_: Any, array: Any, index: Any, now: Any) -> Any:
     """How far the earliest of eight words lies behind `now`, where all wrap at 32 bits."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -92,7 +122,8 @@ def _furthest_behind(_: Any, array: Any, index: Any, now: Any) -> Any:
     return types.int64(array, types.int64, types.int64), generate
 
 
-def _find_bytes(_: Any, array: Any, index: Any, wanted: Any) -> Any:
+@operation
+def find_bytes(_: Any, array: Any, index: Any, wanted: Any) -> Any:
     """A bit for each of the 64 bytes from `array[index]` on that equals `wanted`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -102,20 +133,11 @@ def _find_bytes(_: Any, array: Any, index: Any, wanted: Any) -> Any:
     return types.int64(array, types.int64, types.int64), generate
 
 
-def _leading_zeros(_: Any, bits: Any) -> Any:
+@operation
+def leading_zeros(_: Any, bits: Any) -> Any:
     return types.int64(types.int64), lambda _, builder, __, arguments: builder.ctlz(arguments[0], _DEFINED)
 
 
-def _trailing_zeros(_: Any, bits: Any) -> Any:
+@operation
+def trailing_zeros(_: Any, bits: Any) -> Any:
     return types.int64(types.int64), lambda _, builder, __, arguments: builder.cttz(arguments[0], _DEFINED)
-
-
-find_bytes = intrinsic(_find_bytes)
-leading_zeros = intrinsic(_leading_zeros)
-trailing_zeros = intrinsic(_trailing_zeros)
-find_word = intrinsic(_find_word)
-match_words = intrinsic(_match_words)
-furthest_behind = intrinsic(_furthest_behind)
-prefetch = intrinsic(_prefetch)
-load_word = intrinsic(_load_word)
-count_bits = intrinsic(_count_bits)

@@ -13,7 +13,8 @@ import polars as pl
 
 from detector.billing.statement import BLAME
 from detector.billing.sums import Sums
-from detector.messages.counting import Kind, micros
+from detector.events.costs import micros
+from detector.messages.counting import Kind
 from detector.messages.flags import Flag
 
 DENIED_PUBLISHER = "denied_publisher"

@@ -7,7 +7,8 @@ from detector.billing.statement import BILL, amounts
 from detector.billing.sums import Sums
 from detector.engine.verdicts import Verdicts
 from detector.events.batch import ClickBatch
-from detector.messages.counting import Kind, billed, micros
+from detector.events.costs import micros
+from detector.messages.counting import Kind, billed
 from detector.messages.privacy import Privacy
 from detector.settings import Settings
 

@@ -12,8 +12,8 @@ from rich.text import Text
 from detector.engine.verdicts import Status, Verdicts
 from detector.messages.counting import Kind, billed
 from detector.messages.incidents import IncidentMessage
-from detector.messages.wire import MICROS
 from detector.report.wording import money, short
+from detector.units import MICROS
 
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 _CHART_LINES = 6

@@ -18,10 +18,10 @@ from detector.evaluation.evaluation import Evaluation, evaluate
 from detector.evaluation.labelling import GUILTY, Labelling
 from detector.events.batch import ClickBatch
 from detector.messages.incidents import IncidentMessage
-from detector.messages.wire import HOUR_US
 from detector.report.wording import counted
 from detector.results.data import ReportData
 from detector.simulation import as_batch, as_conversions, simulate_market
+from detector.units import HOUR_US
 
 # With fewer clicks, a small publisher is due too few conversions for their absence to tell.
 HOURS, RATE = 24, 4.0

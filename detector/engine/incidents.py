@@ -193,8 +193,12 @@ class Incidents:
 
 
 def _charge(case: _Case, flag: Flag) -> None:
-    incident = case.incident
     case.clock, case.changed = flag.clock, True
+    count_flag(case.incident, flag)
+
+
+def count_flag(incident: Incident, flag: Flag) -> None:
+    """Add a flag to an incident's counts, cost and text."""
     incident.clicks += 1
     if not (flag.currency and flag.cost):
         incident.cost += flag.cost

@@ -6,12 +6,12 @@ from numpy.typing import NDArray
 
 from detector.evaluation.grades import Mask
 from detector.forest import IsolationForest
+from detector.units import HOUR_US, MICROS, MINUTE_US
 
 ADDRESS_CAP, DEVICE_CAP = 10, 5
 IDS = ("ip", "device_id", "publisher_id", "campaign_id")
 
-_MINUTE_US, _HOUR_US = 60_000_000, 3_600_000_000
-_RETRAIN_US = 15 * _MINUTE_US
+_RETRAIN_US = 15 * MINUTE_US
 _TRAINING_ROWS = 20_000
 _MOST_ADDRESSES = 100
 
@@ -45,11 +45,13 @@ def simple_methods(clicks: pl.DataFrame) -> dict[str, Mask]:
     counts = {
         (name, window): recent_counts(clicks[name], times, window)
         for name in known
-        for window in (_MINUTE_US, _HOUR_US)
+        for window in (MINUTE_US, HOUR_US)
     }
     caps = {"address_cap": ("ip", ADDRESS_CAP), "device_cap": ("device_id", DEVICE_CAP)}
-    flags = {method: counts[name, _HOUR_US] > cap for method, (name, cap) in caps.items() if name in known}
-    delay = ((clicks["timestamp"] - clicks["impression_time"]) / 1e6).fill_null(strategy="mean").fill_null(0)
+    flags = {method: counts[name, HOUR_US] > cap for method, (name, cap) in caps.items() if name in known}
+    delay = (
+        ((clicks["timestamp"] - clicks["impression_time"]) / MICROS).fill_null(strategy="mean").fill_null(0)
+    )
     features = np.stack([*counts.values(), delay.to_numpy()], axis=1, dtype=np.float32)
     scores, top_percent = _textbook_scores(features, times)
     return flags | {"textbook_top_1": scores > top_percent, "textbook_half": scores > 0.5}
@@ -64,7 +66,7 @@ def _textbook_scores(
     while start < len(times):
         # Sparse clicks share a model for longer, so that the number of fits stays in proportion.
         end = max(int(np.searchsorted(times, times[start] + _RETRAIN_US)), min(start + 1000, len(times)))
-        since = min(int(np.searchsorted(times, times[start] - _HOUR_US)), max(start - 1000, 0))
+        since = min(int(np.searchsorted(times, times[start] - HOUR_US)), max(start - 1000, 0))
         training = features[since:start] if start else features[:end]
         training = training[:: 1 + len(training) // _TRAINING_ROWS]
         forest = IsolationForest(random_state=0).fit(training)

@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from detector.errors import UsageError
 from detector.evaluation.sides import Named, Side, canonical, passing_labels, refuse_too_many, sides_of
+from detector.units import MICROS, MINUTE_US
 
 # After this long without a click, a label's next click starts a new attack.
-_QUIET_US = 30 * 60 * 1_000_000
+_GAP_BETWEEN_ATTACKS_US = 30 * MINUTE_US
 
 Mask = NDArray[np.bool_]
 
@@ -190,9 +191,9 @@ class Truth:
         hits, seconds = flags[rows], None
         if is_fraud and self._times is not None and wronged_times is not None:
             times = self._times[rows]
-            starts = np.flatnonzero(np.diff(times) > _QUIET_US) + 1
+            starts = np.flatnonzero(np.diff(times) > _GAP_BETWEEN_ATTACKS_US) + 1
             attacks = list(zip(np.split(times, starts), np.split(hits, starts), strict=True))
-            waits = [float(t[hit.argmax()] - t[0]) / 1e6 for t, hit in attacks if hit.any()]
+            waits = [float(t[hit.argmax()] - t[0]) / MICROS for t, hit in attacks if hit.any()]
             seconds = median(waits) if waits else None
             wronged = sum(int(np.ptp(np.searchsorted(wronged_times, (t[0], t[-1] + 1)))) for t, _ in attacks)
         flagged = int(hits.sum())

@@ -10,9 +10,9 @@ from detector.evaluation.baselines import ADDRESS_CAP, DEVICE_CAP
 from detector.evaluation.evaluation import Evaluation
 from detector.evaluation.grades import LabelGrade
 from detector.evaluation.guilt import GUILTY_CLICKS, GUILTY_PERCENT, INNOCENT_PERCENT
-from detector.messages.wire import MICROS
 from detector.report.summary import plain_table
 from detector.report.wording import counted, duration, percent, short
+from detector.units import MICROS
 
 _BASELINES = {
     "address_cap": f"{ADDRESS_CAP} an hour per IP",

@@ -36,6 +36,14 @@ ALL_FIELDS = pl.Schema([*FIELDS.items(), ("placement_id", pl.String()), ("conver
 # Any other row has a timestamp, and an `ip` or a `device_id`.
 SCHEMA = pl.Schema([*ALL_FIELDS.items(), ("rejection", pl.String()), ("skipped", pl.Boolean())])
 IS_READABLE = pl.col("rejection").is_null() & ~pl.col("skipped").fill_null(False)
+_EVENT = "batch.event"
+
+
+def readable_rows(frame: pl.DataFrame) -> NDArray[np.bool_]:
+    """`IS_READABLE` as a mask. In the usual case, where every row is, no query runs."""
+    if frame.get_column("rejection").count() or frame.get_column("skipped").any():
+        return frame.select(IS_READABLE).to_series().to_numpy()
+    return np.ones(frame.height, np.bool_)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,3 +55,13 @@ class ClickBatch:
     with; perhaps the cost's `currency`; and any others in which the source notes where a record came from."""
     events: Callable[[NDArray[np.int64]], list[bytes]]
     """The given readable rows as they were sent, each a JSON object on one line."""
+
+    def frame_with_events(self) -> pl.DataFrame:
+        """The batch as one table that can be stored. `batch_of` is the inverse."""
+        events = self.events(np.arange(self.frame.height))
+        return self.frame.with_columns(pl.Series(_EVENT, events, pl.Binary))
+
+
+def batch_of(frame: pl.DataFrame) -> ClickBatch:
+    """Only a table from `frame_with_events` gives a batch that can be asked for its events."""
+    return ClickBatch(frame.drop(_EVENT, strict=False), lambda rows: frame[_EVENT].gather(rows).to_list())

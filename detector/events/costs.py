@@ -4,6 +4,7 @@ import polars as pl
 
 from detector.events.currencies import MARK, marks_of
 from detector.events.text import NO_VALUE, Problems, as_text, quoted
+from detector.units import MICROS
 
 POINT_OR_COMMA = "could have a decimal or a thousands comma"
 
@@ -11,6 +12,8 @@ NO_COST = "cost is missing, and counts as 0"
 
 MAX_COST = 1e9
 """Beyond this a value is no price, and would swamp every total that it entered."""
+
+_LARGEST_COUNTED = 1e12  # in millionths it still fits 64 bits
 
 _BY_MARK = {
     "point": (
@@ -20,6 +23,12 @@ _BY_MARK = {
     ),
     "comma": (r"^-?(?:[0-9]*|[1-9][0-9]{0,2}(?:\.[0-9]{3})+)(?:,[0-9]*)?(?:[eE][+-]?[0-9]+)?$", ".", ","),
 }
+
+
+def micros(cost: pl.Expr) -> pl.Expr:
+    """Costs in millionths, wide enough that no sum overflows."""
+    scaled = cost.clip(-_LARGEST_COUNTED, _LARGEST_COUNTED) * MICROS
+    return scaled.round().cast(pl.Int64, strict=False).fill_null(0).cast(pl.Int128)
 
 
 def read_costs(

@@ -12,6 +12,7 @@ from detector.events.mapping import IS_CLICK, FieldMapping, Source, spelt
 from detector.events.text import NO_VALUE, Problems, as_text, nulls, quoted
 from detector.events.times import TimeReader
 from detector.settings.input import InputSettings
+from detector.units import DAY_US
 
 NO_TIMESTAMP = "no timestamp"
 
@@ -19,10 +20,9 @@ _MOST_SOURCES_SHOWN = 8
 _NEVER = NO_VALUE + r"|^(?:false|never|-1)$|^(?:0000-00-00|0001-01-01|1900-01-01|1970-01-01|2099-|9999-)"
 _NO_COST = pl.Series([NO_COST])
 _NO_TIME = pl.Series([None], dtype=pl.Int64)
-_DAY_US = 86_400_000_000
 # No attribution window is this long, so a conversion further from its click is a stand-in for "never".
-_LONGEST_CONVERSION_DELAY_US = 731 * _DAY_US
-_YEAR_2099_US = 47_117 * _DAY_US
+_LONGEST_CONVERSION_DELAY_US = 731 * DAY_US
+_YEAR_2099_US = 47_117 * DAY_US
 
 
 class EventReader:

@@ -11,14 +11,14 @@ from detector.events.spans import text_spans
 from detector.events.text import Problems, as_text, quoted
 from detector.events.time_digits import ABSENT, ABSOLUTE, BY_SIZE, LOCAL, UNREAD, read_times
 from detector.settings.input import InputSettings
+from detector.units import DAY_US, HOUR_US
 
 DAY_OR_MONTH = "could be day or month first"
 
 _UNIT_DIGITS = {"seconds": 0, "milliseconds": 3, "microseconds": 6, "nanoseconds": 9}
-_DAY_US = 86_400_000_000
 _SPREADSHEET_DAYS_TO_EPOCH = 25_569
 # Python's datetime must be able to show any time that is let through, in any zone.
-_EARLIEST_US, _LATEST_US = -719_161 * _DAY_US, 2_932_896 * _DAY_US
+_EARLIEST_US, _LATEST_US = -719_161 * DAY_US, 2_932_896 * DAY_US
 
 # Other spellings are cut into their parts, and put together again as ISO 8601.
 _CLOCK = (
@@ -122,7 +122,7 @@ class TimeReader:
             time.dt.replace_time_zone(self._zone, ambiguous="earliest", non_existent="null").dt.epoch("us")
             for time in (local, local - pl.duration(hours=1))
         )
-        zoned = pl.coalesce(now, hour_before + _DAY_US // 24, _LATEST_US)
+        zoned = pl.coalesce(now, hour_before + HOUR_US, _LATEST_US)
         micros[rows] = pl.DataFrame({"time": micros[rows]}).select(zoned).to_series().to_numpy()
 
 
@@ -145,7 +145,7 @@ def _by_format(column: pl.Series, pattern: str) -> pl.Series:
 
 def _from_serials(column: pl.Series) -> Times:
     days = pl.first().str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-    millis = ((days - _SPREADSHEET_DAYS_TO_EPOCH) * (_DAY_US // 1000)).round().cast(pl.Int64, strict=False)
+    millis = ((days - _SPREADSHEET_DAYS_TO_EPOCH) * (DAY_US // 1000)).round().cast(pl.Int64, strict=False)
     times = pl.when(days.is_between(1, 1e6)).then(millis).cast(pl.Datetime("ms"))
     return _from_datetimes(column.to_frame().select(times).to_series())
 

@@ -8,10 +8,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from detector.compiled import kernel
-from detector.events.batch import IS_READABLE, ClickBatch
+from detector.events.batch import ClickBatch, readable_rows
 from detector.state.arrays import Rows
 from detector.state.impressions import from_two_clocks
 from detector.state.watermark import MAX_STEP, WATERMARK, follow, misdated_notice
+from detector.units import MICROS
 
 _TWO_CLOCKS = "clock.two_clocks"
 # People take varied times to click, so in a log of clicks far more impressions than this are out of order.
@@ -28,9 +29,9 @@ class ClockCheck:
     def watched(self, batches: Iterable[ClickBatch]) -> Iterator[ClickBatch]:
         """The same batches, which must be in the order of the input, marked for `mended`."""
         for batch in batches:
-            readable = batch.frame.select(IS_READABLE).to_series().to_numpy()
+            readable = readable_rows(batch.frame)
             clicks = batch.frame.select("timestamp", "impression_time").filter(readable)
-            times, impressions = (column.to_numpy() / 1e6 for column in clicks)
+            times, impressions = (column.to_numpy() / MICROS for column in clicks)
             two_clocks = np.zeros(len(times), np.bool_)
             self._clicks += len(times)
             self._on_time += _follow_clicks(self._marks, times, impressions, two_clocks)

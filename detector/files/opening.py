@@ -11,18 +11,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+import zstandard
+
 from detector.errors import UsageError
 from detector.files.limits import EXPANDS_TOO_FAR, expands_too_far
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from detector.files.zstd import open_zstd
 
 _COPY_BYTES = 2**20
 _DECOMPRESSORS: dict[tuple[bytes, ...], Callable[[IO[bytes]], Any]] = {
     (b"\x1f\x8b",): gzip.open,
-    (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"): zstd.open,
+    (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"): open_zstd,
     (b"BZh91AY",): bz2.open,
     (b"\xfd7zXZ\x00",): lzma.open,
 }
@@ -91,5 +89,5 @@ class InputFile:
             raise UsageError(
                 f"{self.name}: the compressed file is cut short. Copy or export it again"
             ) from None
-        except (OSError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
+        except (OSError, zlib.error, lzma.LZMAError, zstandard.ZstdError) as error:
             raise UsageError(f"{self.name}: {getattr(error, 'strerror', None) or error}") from None

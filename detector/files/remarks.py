@@ -5,12 +5,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from detector.errors import UsageError
-from detector.events.batch import IS_READABLE
+from detector.events.batch import IS_READABLE, readable_rows
 from detector.events.costs import NO_COST
 from detector.events.kinds import CLICK, EventKind
+from detector.units import MICROS, MINUTE_US
 
-_SECOND_US = 1_000_000
-_YEAR_2000_US = 946_684_800 * _SECOND_US
+_YEAR_2000_US = 946_684_800 * MICROS
 _ENOUGH_REJECTED = 10_000
 _ENOUGH_FOR_TWO_ADDRESSES = 100
 
@@ -51,7 +51,7 @@ class Remarks:
                 self._refuse_serial_dates(frame["file"][0], times)
             self._events += len(times)
             self._latest = max(self._latest, int(times.max()))
-            self._whole_minutes = self._whole_minutes and not (times % (60 * _SECOND_US)).any()
+            self._whole_minutes = self._whole_minutes and not (times % MINUTE_US).any()
 
     @property
     def hopeless(self) -> bool:
@@ -94,19 +94,17 @@ class Remarks:
 
     def _refuse_serial_dates(self, file: str, times: NDArray[np.int64]) -> None:
         """A spreadsheet's 46389.42 is in 2027. Read as seconds, a day's clicks would be one burst."""
-        plausible = self._earliest > 40_000 * _SECOND_US and self._latest < 55_000 * _SECOND_US
+        plausible = self._earliest > 40_000 * MICROS and self._latest < 55_000 * MICROS
         if plausible and (times % 1000).any() and not self._time_format_given:
             raise UsageError(
-                f"{file}: times such as {times[0] / _SECOND_US} could count days, as a spreadsheet does, or "
+                f"{file}: times such as {times[0] / MICROS} could count days, as a spreadsheet does, or "
                 "seconds. Set input.time_format to spreadsheet or seconds"
             )
 
 
 def readable_times(frame: pl.DataFrame) -> NDArray[np.int64]:
-    times = frame["timestamp"]
-    if frame["rejection"].null_count() < frame.height or frame["skipped"].any():
-        times = times.filter(frame["rejection"].is_null() & ~frame["skipped"])
-    return times.to_numpy()
+    times, readable = frame["timestamp"], readable_rows(frame)
+    return (times if readable.all() else times.filter(readable)).to_numpy()
 
 
 def first_problem(frame: pl.DataFrame, column: str) -> str:

@@ -1,38 +1,30 @@
 """Batches put in event-time order, by way of the disk where they do not fit in memory."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from detector.events.batch import IS_READABLE, ClickBatch
+from detector.events.batch import IS_READABLE, ClickBatch, batch_of
 
 RUN_BYTES = 2**27
 PIECES_PER_RUN = 64
 BATCH_ROWS = 2**16
 
 _KEY = ["sort.time", "row"]
-_EVENT = "sort.event"
 
 
 def in_time_order(batches: Iterable[ClickBatch], scratch: Callable[[], Path]) -> Iterator[ClickBatch]:
     """Ties keep their order. Records that are no clicks come first."""
     for frame in _sorted_frames(map(_with_key_and_event, batches), scratch):
         for part in frame.iter_slices(BATCH_ROWS):
-            yield ClickBatch(part.drop(_KEY[0], _EVENT), partial(_events, part[_EVENT]))
+            yield batch_of(part.drop(_KEY[0]))
 
 
 def _with_key_and_event(batch: ClickBatch) -> pl.DataFrame:
     time = pl.when(IS_READABLE).then("timestamp").otherwise(np.iinfo(np.int64).min).alias(_KEY[0])
-    events = pl.Series(_EVENT, batch.events(np.arange(batch.frame.height)), pl.Binary)
-    return batch.frame.with_columns(time, events)
-
-
-def _events(events: pl.Series, rows: NDArray[np.int64]) -> list[bytes]:
-    return events.gather(rows).to_list()
+    return batch.frame_with_events().with_columns(time)
 
 
 def _sorted_frames(frames: Iterable[pl.DataFrame], scratch: Callable[[], Path]) -> Iterator[pl.DataFrame]:

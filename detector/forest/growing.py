@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from detector.compiled import inlined, kernel
 from detector.forest.columns import Subspaces
-from detector.forest.lanes import prefetch
 from detector.forest.rows import Floats, Table, as_rows, is_ready, require_finite
 from detector.forest.sampling import uniform
 from detector.forest.trees import LEAF, Trees, height_limit
+from detector.machine import prefetch_shared
 
 NO_BOX = np.empty((0, 2))
 _FLOAT64_EXTRA_BITS = 29
@@ -197,7 +197,7 @@ def _grow(
                 end, column, cut = start + sizes[at], np.uint64(columns[at]), cuts[at]
                 front, back = np.uint64(start), np.uint64(end - 1)
                 for member in range(start, end):
-                    prefetch(table, np.int64(next_sample[np.uint64(member)]) * width + ahead)
+                    prefetch_shared(table, np.int64(next_sample[np.uint64(member)]) * width + ahead)
                     row = following[front] = following[back] = current[np.uint64(member)]
                     goes_left = np.uint64(table[row + column] < cut)
                     front += goes_left

@@ -6,16 +6,17 @@ SSE2 or NEON, so no code here names a CPU. Arrays are flat and indexes unchecked
 
 import operator
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike, NDArray
 
 from detector.compiled import inlined
+from detector.machine import address, item_address, operation, splat
 
 LANE_BYTES = 64
 FAN_OUT = 16
@@ -35,29 +36,12 @@ _LANES = _LanesType("Lanes")
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
-def _operation(definition: Callable[..., Any]) -> Callable[..., Any]:
-    return cast(Callable[..., Any], intrinsic(definition))
-
-
-def _splat(builder: Any, value: Any, count: int) -> Any:
-    vector = ir.VectorType(value.type, count)(None)
-    vector = builder.insert_element(vector, value, cgutils.int32_t(0))
-    return builder.shuffle_vector(vector, vector, ir.VectorType(cgutils.int32_t, count)(None))
-
-
 def _pointers(
     context: Any, builder: Any, kind: Any, array: Any, count: int
 ) -> tuple[Any, Callable[..., Any]]:
     """The type of a vector of `count` of the array's items, and a function from an index to one's address."""
-    data = context.make_array(kind)(context, builder, array).data
     vector = ir.VectorType(context.get_data_type(kind.dtype), count)
-    return vector, lambda index: builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
-
-
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, points_to: Any) -> Any:
-    """Where `array[index]` lies, for a call whose first two arguments are those."""
-    _, address = _pointers(context, builder, signature.args[0], arguments[0], 1)
-    return builder.bitcast(address(arguments[1]), points_to.as_pointer())
+    return vector, lambda index: item_address(context, builder, kind, array, index, vector)
 
 
 def _define(symbol: Callable[..., Any], instruction: str, right_type: Any) -> None:
@@ -67,7 +51,7 @@ def _define(symbol: Callable[..., Any], instruction: str, right_type: Any) -> No
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         left, right = arguments
         if right.type != _VECTOR:
-            right = _splat(builder, right, _VECTOR.count)
+            right = splat(builder, right, _VECTOR.count)
         return getattr(builder, instruction)(left, right)
 
     type_callable(symbol)(lambda context: typer)
@@ -81,65 +65,51 @@ _define(operator.lshift, "shl", types.Integer)
 _define(operator.rshift, "lshr", types.Integer)
 
 
-@_operation
+@operation
 def repeat(typing: Any, byte: Any) -> Any:
     """The byte, 64 times over."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         value = context.cast(builder, arguments[0], signature.args[0], types.uint8)
-        return builder.bitcast(_splat(builder, value, LANE_BYTES), _VECTOR)
+        return builder.bitcast(splat(builder, value, LANE_BYTES), _VECTOR)
 
     return _LANES(byte), generate
 
 
-@_operation
+@operation
 def load(typing: Any, array: Any, index: Any) -> Any:
     """The 64 bytes that start at `array[index]`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments, _VECTOR), align=1)
+        return builder.load(address(context, builder, signature, arguments, _VECTOR), align=1)
 
     return _LANES(array, types.intp), generate
 
 
-@_operation
+@operation
 def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     """Overwrite the 64 bytes that start at `array[index]`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments, _VECTOR), align=1)
+        builder.store(arguments[2], address(context, builder, signature, arguments, _VECTOR), align=1)
 
     return types.void(array, types.intp, lanes), generate
 
 
-@_operation
-def prefetch(typing: Any, array: Any, index: Any) -> Any:
-    """Ask for `array[index]` to be brought into the cache. Any index is safe."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments, cgutils.int8_t)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for_reading, every_level, as_data = (cgutils.int32_t(flag) for flag in (0, 3, 1))
-        builder.call(function, [address, for_reading, every_level, as_data])
-
-    return types.void(array, types.intp), generate
-
-
-@_operation
+@operation
 def count_at_most(typing: Any, keys: Any, index: Any, value: Any) -> Any:
     """How many of the 16 keys from `keys[index]` on are at most the value. NaN never counts."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values = _splat(builder, arguments[2], FAN_OUT)
-        group = builder.load(_address(context, builder, signature, arguments, values.type), align=1)
+        values = splat(builder, arguments[2], FAN_OUT)
+        group = builder.load(address(context, builder, signature, arguments, values.type), align=1)
         bits = builder.bitcast(builder.fcmp_ordered("<=", group, values), ir.IntType(FAN_OUT))
         return builder.ctpop(builder.zext(bits, _WORD))
 
     return types.int64(keys, types.intp, keys.dtype), generate
 
 
-@_operation
+@operation
 def count_each_at_most(
     typing: Any, keys: Any, first: Any, last: Any, values: Any, start: Any, out: Any
 ) -> Any:
@@ -154,32 +124,32 @@ def count_each_at_most(
         counts = cgutils.alloca_once_value(builder, counts_type(None))
         with cgutils.for_range_slice(builder, arguments[1], arguments[2], _WORD(1)) as (index, _):
             key = builder.extract_element(builder.load(key_at(index)), _WORD(0))
-            reached = builder.fcmp_ordered("<=", _splat(builder, key, LANE_BYTES), row)
+            reached = builder.fcmp_ordered("<=", splat(builder, key, LANE_BYTES), row)
             builder.store(builder.add(builder.load(counts), builder.zext(reached, counts_type)), counts)
         builder.store(builder.load(counts), counts_at(arguments[4]), align=1)
 
     return types.void(keys, types.intp, types.intp, values, types.intp, out), generate
 
 
-@_operation
+@operation
 def transpose_tile(typing: Any, source: Any, start: Any, step: Any, out: Any, at: Any, out_step: Any) -> Any:
     """`out[at + j * out_step + i] = source[start + i * step + j]`, for i and j up to 8. Floats may narrow."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         def lines(array: int) -> list[Any]:
-            _, address = _pointers(context, builder, signature.args[array], arguments[array], TILE)
+            _, pointer = _pointers(context, builder, signature.args[array], arguments[array], TILE)
             first, apart = arguments[array + 1 : array + 3]
-            return [address(builder.add(first, builder.mul(apart, _WORD(i)))) for i in range(TILE)]
+            return [pointer(builder.add(first, builder.mul(apart, _WORD(i)))) for i in range(TILE)]
 
         out_type, _ = _pointers(context, builder, signature.args[3], arguments[3], TILE)
-        tile = [builder.fptrunc(builder.load(address, align=1), out_type) for address in lines(0)]
+        tile = [builder.fptrunc(builder.load(pointer, align=1), out_type) for pointer in lines(0)]
         # Three perfect shuffles of the 64 items swap the two halves of each item's 6-bit index.
         half, order = TILE // 2, ir.VectorType(cgutils.int32_t, TILE)
         weaves = [order([first + i // 2 + i % 2 * TILE for i in range(TILE)]) for first in (0, half)]
         for _ in range(3):
             tile = [builder.shuffle_vector(tile[i], tile[i + half], by) for i in range(half) for by in weaves]
-        for line, address in zip(tile, lines(3), strict=True):
-            builder.store(line, address, align=1)
+        for line, pointer in zip(tile, lines(3), strict=True):
+            builder.store(line, pointer, align=1)
 
     return types.void(source, types.intp, types.intp, out, types.intp, types.intp), generate
 

@@ -17,6 +17,7 @@ from detector.compiled import inlined, kernel
 from detector.forest import lanes
 from detector.forest.lanes import FAN_OUT, LANE_BYTES, TILE, aligned_empty, load, repeat, store
 from detector.forest.rows import Floats
+from detector.machine import prefetch_shared
 
 BLOCK = LANE_BYTES * 8
 STAGE_STEP = BLOCK + FAN_OUT
@@ -164,7 +165,7 @@ def decide_cuts(
         for level in range(top - 1, -1, -1):
             level_start = level_starts[column, level]
             for first_row in range(0, runs * LANE_BYTES, 8):
-                lanes.prefetch(table, next_block + first_row)
+                prefetch_shared(table, next_block + first_row)
                 for i in range(8):
                     at = np.uint64(first_row + i)
                     passed = ranks[at] * FAN_OUT

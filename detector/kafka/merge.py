@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from detector.events.batch import ClickBatch
+from detector.events.batch import ClickBatch, readable_rows
 from detector.kafka.decoding import schema_id_headers
 from detector.kafka.ordering import LOOKAHEAD, NO_TIME, interleave
 from detector.kafka.records import Records, joined
@@ -185,8 +185,7 @@ class Merge:
 
 def event_times(frame: pl.DataFrame) -> NDArray[np.int64]:
     """Each row's time in microseconds, or `NO_TIME` where it is no readable click."""
-    times, rejections, skipped = map(frame.get_column, ("timestamp", "rejection", "skipped"))
-    if rejections.null_count() == len(frame) and not skipped.any():
+    times, readable = frame.get_column("timestamp"), readable_rows(frame)
+    if readable.all():
         return times.to_numpy()
-    unreadable = rejections.is_not_null() | skipped.fill_null(False)
-    return np.where(unreadable.to_numpy(), NO_TIME, times.fill_null(NO_TIME).to_numpy())
+    return np.where(readable, times.fill_null(NO_TIME).to_numpy(), NO_TIME)

@@ -7,11 +7,9 @@ import polars as pl
 
 from detector.engine.verdicts import Verdicts
 from detector.events.currencies import currencies_of
-from detector.messages.wire import MICROS
 
 SCORE_BINS = 20
 UNSCORED = SCORE_BINS
-LARGEST_COST = 1e12
 
 
 class Kind(IntEnum):
@@ -21,12 +19,6 @@ class Kind(IntEnum):
     INVALID = 1
     SUSPICIOUS = 2
     UNBILLABLE = 3
-
-
-def micros(cost: pl.Expr) -> pl.Expr:
-    """Costs in millionths, wide enough that no sum overflows."""
-    scaled = cost.clip(-LARGEST_COST, LARGEST_COST) * MICROS
-    return scaled.round().cast(pl.Int64, strict=False).fill_null(0).cast(pl.Int128)
 
 
 def billed(frame: pl.DataFrame, verdicts: Verdicts, *fields: str) -> pl.DataFrame:

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from detector.events.batch import ClickBatch
 from detector.messages.flags import Flag
 from detector.messages.privacy import Privacy
-from detector.messages.wire import MICROS, SCHEMA, clipped, iso_times
+from detector.messages.wire import SCHEMA, clipped, iso_times
 from detector.review.exhibits import Evidence, Shared
 from detector.settings import Settings
+from detector.units import MICROS
 
 if TYPE_CHECKING:
     from detector.review.findings import Finding

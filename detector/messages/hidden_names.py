@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from detector.errors import UsageError
-from detector.events.batch import FIELDS, IS_READABLE, ClickBatch
+from detector.events.batch import FIELDS, ClickBatch, readable_rows
 from detector.events.mapping import Column, listed
 from detector.events.names import normalised
 from detector.messages.privacy import LONGEST_NAME, Privacy, names_matching
@@ -42,7 +42,7 @@ class HiddenNames:
     def search(self, batches: Iterable[ClickBatch]) -> None:
         """Takes no more of `batches` than it needs to see every name."""
         for batch in batches if self.unseen else ():
-            rows = np.flatnonzero(batch.frame.select(IS_READABLE).to_series().to_numpy())
+            rows = np.flatnonzero(readable_rows(batch.frame))
             self.clicks += len(rows)
             events = batch.events(rows)
             skeletons = pl.Series(events, dtype=pl.Binary).cast(pl.String).str.extract_all(_SKELETON)

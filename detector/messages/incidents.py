@@ -68,30 +68,34 @@ class IncidentWriter:
         )
         # An alias may be older than a setting that hides the whole name.
         shown = alias if shown == incident.culprit else shown
-        culprit = clipped(shown)
-        start, end = iso_times([incident.start_us, incident.end_us])
-        key = f"{culprit}|{start}"
-        if DROPPED in shown:
-            # Culprits without names would overwrite each other.
-            key += f"|{incident.serial}"
         publishers: Counter[str] = Counter()
         for publisher, clicks in incident.publishers.items():
             if name := self._privacy.value("publisher_id", publisher):
                 publishers[clipped(name)] += clicks
-        return IncidentMessage(
-            schema=SCHEMA,
-            incident_id=key,
-            culprit=culprit,
-            status=incident.status,
-            start=start,
-            end=end,
-            clicks=incident.clicks,
-            cost=round(incident.cost, 6),
-            reasons=incident.reasons,
-            text=incident.text,
-            publishers=dict(publishers.most_common()),
-            currency=incident.currency,
-        )
+        return incident_message(incident, shown, dict(publishers.most_common()))
+
+
+def incident_message(incident: Incident, culprit: str, publishers: dict[str, int]) -> IncidentMessage:
+    """`culprit` and `publishers` are the incident's, as they may be shown."""
+    start, end = iso_times([incident.start_us, incident.end_us])
+    key = f"{clipped(culprit)}|{start}"
+    if DROPPED in culprit:
+        # Culprits without names would overwrite each other.
+        key += f"|{incident.serial}"
+    return IncidentMessage(
+        schema=SCHEMA,
+        incident_id=key,
+        culprit=clipped(culprit),
+        status=incident.status,
+        start=start,
+        end=end,
+        clicks=incident.clicks,
+        cost=round(incident.cost, 6),
+        reasons=incident.reasons,
+        text=incident.text,
+        publishers=publishers,
+        currency=incident.currency,
+    )
 
 
 def incident_messages(cases: Iterable[IncidentMessage]) -> list[Message]:

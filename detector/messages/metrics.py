@@ -5,7 +5,8 @@ import polars as pl
 
 from detector.engine.verdicts import Status, Verdict, Verdicts
 from detector.events.currencies import OneCurrency
-from detector.messages.wire import MICROS, SCHEMA, Message, encode, iso_time
+from detector.messages.wire import SCHEMA, Message, encode, iso_time
+from detector.units import MICROS
 
 
 class Tally:

@@ -7,10 +7,12 @@ import msgspec
 import polars as pl
 
 from detector.engine.verdicts import Verdicts
-from detector.messages.counting import SCORE_BINS, Kind, billed, micros
+from detector.events.costs import micros
+from detector.messages.counting import SCORE_BINS, Kind, billed
 from detector.messages.privacy import Privacy
-from detector.messages.wire import HOUR_US, MICROS, SCHEMA, Message, clipped, encode, iso_time, times_us
+from detector.messages.wire import SCHEMA, Message, clipped, encode, iso_time, times_us
 from detector.settings import Settings
+from detector.units import HOUR_US, MICROS
 
 _QUEUED_ROWS = 200_000
 _QUEUED_BATCHES = 64

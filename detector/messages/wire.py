@@ -6,9 +6,10 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from detector.units import HOUR_US as HOUR_US
+from detector.units import MICROS as MICROS
+
 SCHEMA = 1
-MICROS = 1_000_000
-HOUR_US = 3600 * MICROS
 LONGEST_ID = 256
 
 Message = tuple[bytes | None, bytes]

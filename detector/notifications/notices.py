@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from detector.messages.findings import FindingMessage
 from detector.messages.incidents import IncidentMessage
-from detector.messages.wire import MICROS, times_us
+from detector.messages.wire import times_us
 from detector.report.wording import counted, money, period, publisher_name, short
 from detector.settings import Settings
+from detector.units import MICROS
 
 _NAMES = 5
 _SENTENCES = 3

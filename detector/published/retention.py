@@ -14,7 +14,8 @@ import msgspec
 
 from detector.messages.flags import Flag
 from detector.messages.totals import Totals
-from detector.messages.wire import HOUR_US, iso_time, times_us
+from detector.messages.wire import iso_time, times_us
+from detector.units import HOUR_US
 
 _CLOCK_FLAGS = 4  # the latest of so many tells the time, though some came late
 _ROLL_CALL_MS = 30_000  # every worker publishes its clock within this long

@@ -10,8 +10,7 @@ from detector.engine.verdicts import THRESHOLD
 from detector.messages.counting import SCORE_BINS, Kind
 from detector.report.wording import counted, moment
 from detector.results.timeline import Bars
-
-_DAY_US = 86_400 * 10**6
+from detector.units import DAY_US, MICROS, MINUTE_US
 
 
 @dataclass(frozen=True)
@@ -66,19 +65,18 @@ def score_distribution(counts: NDArray[np.int64]) -> Chart:
 def _time_ticks(bars: Bars) -> list[tuple[str, float]]:
     """At most five, on round times."""
     count = len(bars.clicks)
-    minute = 60 * 10**6
-    steps = [seconds * 10**6 for seconds in (1, 5, 15, 30)]
-    steps += [minutes * minute for minutes in (1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720)]
-    steps += [_DAY_US * 2**doublings for doublings in range(28)]
+    steps = [seconds * MICROS for seconds in (1, 5, 15, 30)]
+    steps += [minutes * MINUTE_US for minutes in (1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720)]
+    steps += [DAY_US * 2**doublings for doublings in range(28)]
     span = count * bars.width_us
     step = next(step for step in steps if step >= bars.width_us and span <= 5 * step)
     ticks = []
     for time_us in range(-(-bars.start_us // step) * step, bars.start_us + span, step):
         day, clock = moment(time_us).split()
-        if step >= _DAY_US or (span > _DAY_US / 2 and time_us % _DAY_US == 0):
-            label = day if span > 180 * _DAY_US else day[-5:]
+        if step >= DAY_US or (span > DAY_US / 2 and time_us % DAY_US == 0):
+            label = day if span > 180 * DAY_US else day[-5:]
         else:
-            label = clock if step < minute else clock[:5]
+            label = clock if step < MINUTE_US else clock[:5]
         ticks.append((label, 100 * (time_us - bars.start_us) / span))
     return ticks
 

@@ -12,7 +12,6 @@ from rich.text import Text
 
 from detector.billing.statement import sum_of
 from detector.messages.findings import FindingMessage
-from detector.messages.wire import MICROS
 from detector.outputs.opening import is_standard_output, is_stream
 from detector.report.publishers import lead_sentence, reasons_by_publisher, reasons_overall
 from detector.report.wording import (
@@ -32,6 +31,7 @@ from detector.results.data import ReportData
 from detector.results.origin import Origin
 from detector.results.rejections import Rejections
 from detector.signals.rules.repeats import REPEATED_CLICK_ID
+from detector.units import MICROS
 
 _STYLES = {"invalid": "magenta", "suspicious": "red", "unbillable": "yellow", "net": "green"}
 _PUBLISHERS = 10

@@ -6,7 +6,8 @@ from detector.billing.period import Period
 from detector.engine.catalogue import REASONS
 from detector.messages.findings import FindingMessage
 from detector.messages.incidents import IncidentMessage
-from detector.messages.wire import MICROS, iso_time, times_us
+from detector.messages.wire import iso_time, times_us
+from detector.units import MICROS
 
 NO_PUBLISHER = "(no publisher)"
 LABELS = {"gross": "Gross", "invalid": "GIVT", "suspicious": "SIVT", "unbillable": "Unbillable", "net": "Net"}

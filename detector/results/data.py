@@ -10,16 +10,18 @@ from detector.billing.blame import LiveBlame
 from detector.billing.statement import BILL, BLAME, statement
 from detector.billing.sums import Sums
 from detector.engine.verdicts import Verdicts
-from detector.messages.counting import SCORE_BINS, Kind, billed, micros
+from detector.events.costs import micros
+from detector.messages.counting import SCORE_BINS, Kind, billed
 from detector.messages.flags import Flag
 from detector.messages.privacy import Privacy
 from detector.messages.totals import Totals
-from detector.messages.wire import HOUR_US, times_us
+from detector.messages.wire import times_us
 from detector.results.finding_views import FindingViews
 from detector.results.incident_store import IncidentStore, PublisherIncidentStore
 from detector.results.rejections import Rejections
 from detector.results.timeline import Timeline
 from detector.settings import Settings
+from detector.units import HOUR_US
 
 if TYPE_CHECKING:
     from detector.review.outcome import Outcome

@@ -6,14 +6,18 @@ from heapq import nsmallest
 
 from msgspec.structs import replace
 
-from detector.engine.incidents import QUIET_SECONDS
+from detector.engine.incidents import QUIET_SECONDS, count_flag
+from detector.engine.incidents import Flag as CountedFlag
+from detector.engine.verdicts import Incident
 from detector.messages.flags import NO_CLICK, Flag
-from detector.messages.incidents import IncidentMessage
-from detector.messages.wire import MICROS, SCHEMA, times_us
+from detector.messages.incidents import IncidentMessage, incident_message
+from detector.messages.wire import clipped, times_us
+from detector.units import MICROS
 
 SAMPLES = 5
 _KEPT_INCIDENTS = 1000
 _NEW_SAMPLES = 20_000
+_QUIET_US = QUIET_SECONDS * MICROS
 _TEN_MINUTES = len("2027-01-02T10:0")
 
 
@@ -81,39 +85,30 @@ class PublisherIncidentStore(IncidentStore):
 
     def __init__(self) -> None:
         super().__init__()
-        self._latest: dict[str, tuple[IncidentMessage, int]] = {}
+        self._latest: dict[str, Incident] = {}
 
     def upsert(self, incidents: Iterable[IncidentMessage]) -> None:
         pass
 
     def add_flags(self, flags: Sequence[Flag]) -> None:
         flags = [
-            replace(flag, culprit=flag.culprit or flag.reasons[0].entity)
+            replace(flag, culprit=clipped(flag.culprit or flag.reasons[0].entity))
             for flag in flags
             if not flag.unbillable
         ]
         times = times_us([flag.timestamp for flag in flags]).tolist()
-        super().upsert([self._charge(flag, time_us) for flag, time_us in zip(flags, times, strict=True)])
+        changed = {id(each): each for each in map(self._count, flags, times)}
+        super().upsert(incident_message(each, each.culprit, {}) for each in changed.values())
         super().add_flags(flags)
         if len(self._latest) > 2 * len(self._incidents):
-            self._latest = {
-                name: entry for name, entry in self._latest.items() if entry[0].incident_id in self._incidents
-            }
+            kept = {each.culprit for each in self._incidents.values()}
+            self._latest = {name: each for name, each in self._latest.items() if name in kept}
 
-    def _charge(self, flag: Flag, time_us: int) -> IncidentMessage:
-        culprit, time, reason = str(flag.culprit), flag.timestamp, flag.reasons[0]
-        incident, last_us = self._latest.get(culprit, (None, 0))
-        if incident is None or abs(time_us - last_us) > QUIET_SECONDS * MICROS:
-            incident = IncidentMessage(
-                SCHEMA, f"{culprit}|{time}", culprit, "closed", time, time, 0, 0.0, {}, "", {}
-            )
-        incident.start, incident.end, incident.text = (
-            min(incident.start, time),
-            max(incident.end, time),
-            reason.text,
-        )
-        incident.clicks += 1
-        incident.cost += flag.cost or 0.0
-        incident.reasons[reason.code] = incident.reasons.get(reason.code, 0) + 1
-        self._latest[culprit] = incident, time_us
+    def _count(self, flag: Flag, time_us: int) -> Incident:
+        culprit = str(flag.culprit)
+        incident = self._latest.get(culprit)
+        if incident is None or not incident.start_us - _QUIET_US <= time_us <= incident.end_us + _QUIET_US:
+            incident = Incident(culprit, "closed", time_us, time_us, 0, 0.0, {}, "", {}, serial=0)
+            self._latest[culprit] = incident
+        count_flag(incident, CountedFlag((None,), flag.reasons[0], time_us, flag.cost or 0.0, 0, 0.0))
         return incident

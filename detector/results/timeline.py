@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from detector.billing.sums import Sums
 from detector.messages.counting import Kind
-from detector.messages.wire import MICROS
+from detector.units import MICROS
 
 # Each divides the next, so buckets merge exactly.
 _WIDTHS_S = [1, 5, 15, 30, 60, 300, 900, 1800, 3600, 10_800, 21_600, 43_200]

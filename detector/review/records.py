@@ -5,6 +5,7 @@ import polars as pl
 
 from detector.engine.scores import on_flagged_rows
 from detector.engine.verdicts import Category, Verdicts
+from detector.events.costs import micros
 from detector.settings import Settings
 from detector.signals.rules.crawler_names import is_tool
 from detector.signals.rules.networks import load_networks
@@ -13,9 +14,9 @@ from detector.state.arrays import State
 from detector.state.hashing import Keys, keys_of
 from detector.state.ip import Groups, parse_addresses
 from detector.state.placeholders import Placeholders
+from detector.units import DAY_US, HOUR_US, MICROS, MINUTE_US
 
-SECOND = 1_000_000
-MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND
+SECOND, MINUTE, HOUR, DAY = MICROS, MINUTE_US, HOUR_US, DAY_US
 MISSING = 0
 """The key of an absent value."""
 FIELD = "field_"
@@ -42,7 +43,6 @@ _TEXTS = {
     "campaign": "campaign_id",
     "country": "country",
 }
-_MICROS = 1_000_000
 _CROWD_REASONS = ["publisher_repeaters", "publisher_strangers"]
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
@@ -90,7 +90,7 @@ class ClickRows:
             pl.Series("block", _blocks(groups)),
             pl.Series("draw", rows * _GOLDEN_RATIO % 1),
             "conversion_time",
-            (pl.col("cost") * _MICROS).round().fill_null(0).cast(pl.Int64),
+            micros(pl.col("cost")).cast(pl.Int64),
             time=pl.col("timestamp").clip(0),
             delay=pl.when(delay.abs() <= DAY / SECOND).then(delay),
             category=category,

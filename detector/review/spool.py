@@ -3,18 +3,14 @@
 import pickle
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import msgspec
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from detector.engine.verdicts import Reason, Verdicts
-from detector.events.batch import ClickBatch
+from detector.events.batch import ClickBatch, batch_of
 
-_EVENT = "spool.event"
 _BULKY = ("user_agent", "referrer")
 
 _decode_reasons = msgspec.msgpack.Decoder(list[list[Reason]]).decode
@@ -29,11 +25,7 @@ class Spool:
         path.touch()
 
     def add(self, batch: ClickBatch, verdicts: Verdicts) -> None:
-        frame = batch.frame
-        if self._events:
-            frame = frame.with_columns(pl.Series(_EVENT, batch.events(np.arange(len(frame))), pl.Binary))
-        else:
-            frame = frame.drop(_BULKY, strict=False)
+        frame = batch.frame_with_events() if self._events else batch.frame.drop(_BULKY, strict=False)
         # The older layout copies just the batch's own text, not the buffers that it shares with others.
         table = frame.write_ipc(None, compression="lz4", compat_level=pl.CompatLevel.oldest())
         # Pickle would take a Python call for each reason.
@@ -48,9 +40,4 @@ class Spool:
             for _ in range(self._batches):
                 table, reasons, verdicts = pickle.load(file)
                 verdicts.flags.reasons.extend(_decode_reasons(reasons))
-                frame = pl.read_ipc(table)
-                yield ClickBatch(frame.drop(_EVENT, strict=False), partial(_events, frame)), verdicts
-
-
-def _events(frame: pl.DataFrame, rows: NDArray[np.int64]) -> list[bytes]:
-    return frame[_EVENT].gather(rows).to_list()
+                yield batch_of(pl.read_ipc(table)), verdicts

@@ -1,11 +1,9 @@
 """A pass over files: reading, judging and recording, each on a thread of its own."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import partial
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Self
 
 from rich import progress
 from rich.console import Console
@@ -16,11 +14,11 @@ from detector.engine.verdicts import Verdicts
 from detector.events.batch import ClickBatch
 from detector.files import ClickSource
 from detector.report.compiling import compile_notice
+from detector.stages import prefetched
 
 if TYPE_CHECKING:
     from detector.review.replay import ReviewedBatch
 
-Item = TypeVar("Item")
 
 _BATCHES_AHEAD = 2
 
@@ -56,9 +54,10 @@ class Progress:
         self, source: ClickSource, engine: Engine, then: str
     ) -> Iterator[tuple[ClickBatch, Verdicts]]:
         """Judge every batch. `then` names the stage that follows, whose length is not known."""
-        batches = self._stack.enter_context(_ahead(source))
+        batches = self._stack.enter_context(prefetched(source, _BATCHES_AHEAD))
+        judged = self._stack.enter_context(prefetched(judge_all(engine, batches), _BATCHES_AHEAD))
         flagged = 0
-        for batch, verdicts in self._stack.enter_context(_ahead(judge_all(engine, batches))):
+        for batch, verdicts in judged:
             yield batch, verdicts
             self._records += len(batch.frame)
             flagged += len(verdicts.flags.rows)
@@ -75,23 +74,3 @@ class Progress:
     def _begin(self, stage: str, total: int | None) -> None:
         self._bar.remove_task(self._task)
         self._task = self._bar.add_task(stage, total=total)
-
-
-@contextmanager
-def _ahead(items: Iterable[Item]) -> Iterator[Iterator[Item]]:
-    """The same items and errors, made a little ahead on another thread."""
-    iterator, thread = iter(items), ThreadPoolExecutor(1)
-
-    def fetch() -> Item | None:
-        return next(iterator, None)
-
-    def fetched() -> Iterator[Item]:
-        coming = deque(thread.submit(fetch) for _ in range(_BATCHES_AHEAD))
-        while (item := coming.popleft().result()) is not None:
-            coming.append(thread.submit(fetch))
-            yield item
-
-    try:
-        yield fetched()
-    finally:
-        thread.shutdown(cancel_futures=True)

@@ -29,8 +29,8 @@ from detector.service.parse_guard import ParseFailureGuard
 from detector.service.recovery import Plan, Recovery
 from detector.service.seeking import Seeker
 from detector.service.snapshots import Snapshots
-from detector.service.stages import Cancelled, Stage
 from detector.service.totals_store import TotalsStore
+from detector.stages import Cancelled, Stage
 
 log = logging.getLogger(__name__)
 

@@ -12,8 +12,8 @@ from detector.events.registry import RegistryUnavailable
 from detector.kafka.decoding import RecordDecoder
 from detector.kafka.records import Records
 from detector.monitoring.health import Health
-from detector.service.stages import Cancelled
 from detector.settings.input import InputSettings
+from detector.stages import Cancelled
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from detector.engine.verdicts import Verdict
 from detector.errors import UsageError
 from detector.service.judging import Outcome
 
@@ -33,7 +32,7 @@ class ParseFailureGuard:
 
     def observe(self, outcome: Outcome) -> None:
         if outcome.counted:
-            self._readable += int(np.count_nonzero(outcome.counted.verdicts.verdict < Verdict.REJECTED))
+            self._readable += int(np.count_nonzero(outcome.counted.verdicts.readable))
         if outcome.dead_letters:
             self._causes.update(letter.cause.partition(": ")[0] for letter in outcome.dead_letters)
             self._examples = [

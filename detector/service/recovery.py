@@ -13,12 +13,12 @@ from datetime import datetime
 
 from detector.engine.core import Engine
 from detector.kafka.topics import Commit, Offsets, Topic, Topics
-from detector.messages.wire import HOUR_US
 from detector.service.commit_metadata import CommitMetadata, read_metadata
 from detector.service.seeking import Seeker
 from detector.service.snapshot_file import Snapshot, Unusable
 from detector.service.snapshots import Snapshots
 from detector.settings.service import ServiceSettings
+from detector.units import HOUR_US
 
 log = logging.getLogger(__name__)
 

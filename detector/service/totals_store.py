@@ -23,12 +23,13 @@ from detector.kafka.reader import Reader, by_row
 from detector.kafka.topics import Offsets, Topics
 from detector.messages.flags import read_flag
 from detector.messages.totals import Ledger
-from detector.messages.wire import HOUR_US, Message
+from detector.messages.wire import Message
 from detector.service.commit_metadata import TotalsMark
 from detector.service.judging import Counted
 from detector.service.outbox import output_headers
 from detector.service.recovery import Plan
 from detector.settings import Settings
+from detector.units import HOUR_US
 
 log = logging.getLogger(__name__)
 

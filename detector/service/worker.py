@@ -18,9 +18,9 @@ from detector.service.cluster import Cluster, connected
 from detector.service.context import Context
 from detector.service.lists import WatchedLists
 from detector.service.snapshots import Timer, check_state_dir
-from detector.service.stages import Cancelled
 from detector.service.transaction_size import TransactionSizer
 from detector.settings import Settings
+from detector.stages import Cancelled
 
 log = logging.getLogger(__name__)
 

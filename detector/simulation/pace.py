@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
+
+from detector.stages import prefetched
 
 _TICK_S = 0.005
 
@@ -18,10 +19,8 @@ def live(
     """The same clicks, moved in time so that the first happens now, and none handed out before it happens."""
     shift_us = None
     # The next frame is made meanwhile, or the stream would stall at the end of each.
-    with ThreadPoolExecutor(1) as maker:
-        upcoming = maker.submit(lambda: next(frames, None))
-        while (frame := upcoming.result()) is not None:
-            upcoming = maker.submit(lambda: next(frames, None))
+    with prefetched(frames, 1) as upcoming:
+        for frame in upcoming:
             if shift_us is None:
                 shift_us = int(clock() * 1000) * 1000 - frame["timestamp"][0]
             frame = frame.with_columns(pl.col("timestamp", "impression_time") + shift_us)

@@ -7,11 +7,11 @@ import sys
 
 import polars as pl
 import pytest
+import zstandard
 
 from detector.errors import UsageError
 from detector.events.batch import SCHEMA
 from detector.files import lines, open_clicks
-from detector.files.opening import zstd
 from detector.settings.input import InputSettings
 from tests.events.reading import NOON, decode, events
 from tests.files.reading import frame_of, read, source_of
@@ -64,7 +64,7 @@ FILES = {
     ),
     "gzipped parquet": gzip.compress(parquet(TABLE)),
     "gzip members": gzip.compress(CSV[:99].encode()) + gzip.compress(CSV[99:].encode()),
-    "zstd frames": zstd.compress(JSONL[:99].encode()) + zstd.compress(JSONL[99:].encode()),
+    "zstd frames": zstandard.compress(JSONL[:99].encode()) + zstandard.compress(JSONL[99:].encode()),
     "bzip2": bz2.compress(CSV.encode()),
     "xz": lzma.compress(ARRAY.encode()),
 }
@@ -170,7 +170,7 @@ def test_access_logs(tmp_path):
         ("ts,ip\nsoon,a\n", {}, "line 2: timestamp is not a time: 'soon'"),
         ("ts,ip\n46389.416678,a\n", {}, "Set input.time_format to spreadsheet or seconds"),
         (gzip.compress(CSV.encode())[:-20], {}, "cut short"),
-        (zstd.compress(CSV.encode())[:-20], {}, "cut short"),
+        (zstandard.compress(CSV.encode())[:-20], {}, "cut short"),
         (parquet(TABLE)[:-20], {}, "not readable as Parquet"),
         (b"PK\x03\x04....", {}, "Excel workbook"),
         (bytes(range(256)) * 9, {}, "no column holds"),

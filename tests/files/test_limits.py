@@ -5,11 +5,11 @@ import tracemalloc
 
 import polars as pl
 import pytest
+import zstandard
 
 from detector.errors import UsageError
 from detector.files import limits, parquet
 from detector.files.limits import MOST_CELLS, MOST_RECORDS
-from detector.files.opening import zstd
 from tests.files.reading import read, source_of
 from tests.files.test_formats import parquet as parquet_of
 
@@ -68,7 +68,7 @@ def test_short_rows_of_a_wide_table_come_in_small_batches(tmp_path):
         source_of(tmp_path, "ts,ip" + "," * 20_000)
 
 
-@pytest.mark.parametrize("codec", [gzip, zstd, bz2, lzma], ids=lambda codec: codec.__name__)
+@pytest.mark.parametrize("codec", [gzip, zstandard, bz2, lzma], ids=lambda codec: codec.__name__)
 def test_a_file_that_expands_too_far_is_refused(tmp_path, low_limit, codec):
     content = START["csv"].encode() + b"x" * 2 * MIB
     with pytest.raises(UsageError, match=r"part0: the file expands .* decompress it first"):
@@ -78,7 +78,7 @@ def test_a_file_that_expands_too_far_is_refused(tmp_path, low_limit, codec):
 
 def test_compressed_parquet_does_not_fill_the_disk(tmp_path, low_limit):
     with pytest.raises(UsageError, match="the file expands"):
-        read(tmp_path, zstd.compress(b"PAR1\x15" + bytes(2 * MIB)))
+        read(tmp_path, zstandard.compress(b"PAR1\x15" + bytes(2 * MIB)))
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ from detector.cli.main import app
 from detector.kafka.decoding import SCHEMA_ID_HEADER
 from detector.monitoring.health import Health
 from detector.service.decoding import RetryingDecoder
-from detector.service.stages import Cancelled
 from detector.settings.input import InputSettings
+from detector.stages import Cancelled
 from tests.events.reading import CLICK, fetched
 from tests.pipeline import CRAWLER
 from tests.registry import serializer, serving

@@ -2,7 +2,8 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
@@ -51,7 +52,9 @@ class Stage(Generic[Item]):
             if (item := self.get(_CHECK_SECONDS)) is not None:
                 yield item
 
-    def join(self, timeout: float) -> None:
+    def join(self, timeout: float | None) -> None:
+        with self._changed:
+            self._changed.notify()  # so that a cancelled stage sees it now
         self._thread.join(timeout)
 
     def _work(self, items: Iterator[Item]) -> None:
@@ -71,3 +74,15 @@ class Stage(Generic[Item]):
         with self._changed:
             while len(self._waiting) > ahead and not self._cancelled.is_set():
                 self._changed.wait(_CHECK_SECONDS)
+
+
+@contextmanager
+def prefetched(items: Iterable[Item], count: int) -> Iterator[Iterator[Item]]:
+    """The same items and errors, made up to `count` ahead on a thread that ends with the block."""
+    cancelled = threading.Event()
+    stage = Stage("prefetch", iter(items), cancelled, lambda _: count - 1)
+    try:
+        yield iter(stage)
+    finally:
+        cancelled.set()
+        stage.join(None)
