@@ -74,7 +74,7 @@ def find_format(
         if len(header.names) > MOST_COLUMNS:
             raise UsageError(f"{file.name}: there are over {MOST_COLUMNS:,} columns. Export fewer")
         if settings.header and any(line.strip() for line in text.first_lines[: header.line - 1]):
-            notes.append(f"{file.name}: the lines above the header, on line {header.line}, were passed over.")
+            notes.append(f"{file.name}: the lines above the header, on line {header.line}, were ignored.")
         columns = tuple((column,) for column in header.names)
         return Format(name, partial(read_delimited, text, header, limit, notes), columns, notes)
     if name == "access-log":

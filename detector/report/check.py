@@ -41,7 +41,7 @@ def print_check(console: Console, sample: Sample, privacy: Privacy) -> None:
     clicks = frame.filter(IS_READABLE)
     rejected, skipped = frame["rejection"].count(), int(frame["skipped"].sum())
     counts = (
-        f"{counted(clicks.height, 'click')}, {rejected:,} rejected, {skipped:,} passed over by the filter"
+        f"{counted(clicks.height, 'click')}, {rejected:,} rejected, {skipped:,} skipped by the filter"
     )
     console.print(Text(f"{name}, the {sample.which} {counted(frame.height, 'record')}: {counts}", "bold"))
     if clicks.height:
@@ -56,7 +56,7 @@ def print_check(console: Console, sample: Sample, privacy: Privacy) -> None:
         console.print(f"\n{escaped(privacy.sentence(note))}", soft_wrap=True)
     console.print()
     if not clicks.height:
-        mend = "the causes are above" if rejected else "input.filter passes over them all"
+        mend = "the causes are above" if rejected else "input.filter skips them all"
         raise UsageError(f"{name}: none of the sampled records is a click; {mend}")
 
 

@@ -33,7 +33,7 @@ def print_conversions(
     name = escaped(", ".join(source.names))
     conversions = records.filter(pl.col("rejection").is_null())
     counts = f"{counted(conversions.height, 'conversion')}, {records.height - conversions.height:,} rejected"
-    console.print(Text(f"{name}: {counts}, {source.passed_over:,} passed over by the filter", "bold"))
+    console.print(Text(f"{name}: {counts}, {source.passed_over:,} skipped by the filter", "bold"))
     failure = None
     if conversions.height:
         times = conversions["timestamp"].to_numpy()

@@ -152,7 +152,7 @@ def _verdicts(data: ReportData, total: dict[str, int], priced: bool) -> Iterator
             f"  Judged as history, and not billed: {counted(data.history, 'click')} outside the period."
         )
     if data.skipped:
-        yield Text(f"  The filter passed over {counted(data.skipped, 'other event')}.")
+        yield Text(f"  The filter skipped {counted(data.skipped, 'other event')}.")
 
 
 def _amount(data: ReportData, row: Mapping[str, Any], kind: str, priced: bool) -> str:

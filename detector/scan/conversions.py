@@ -45,7 +45,7 @@ class Conversions:
             f"{len(self.rejections):,} rejected"
         )
         if source and source.passed_over:
-            counts += f", {source.passed_over:,} passed over by the filter"
+            counts += f", {source.passed_over:,} skipped by the filter"
         return [f"{counts}.", *map(self._privacy.sentence, source.notes if source else ())]
 
     def warnings(self, joined: "Joined", click_mapping: Mapping[str, str]) -> list[str]:

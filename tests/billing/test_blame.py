@@ -5,6 +5,7 @@ from itertools import cycle
 import pytest
 
 from detector.billing import blame
+from detector.engine.catalogue import REASONS
 from detector.messages.flags import FlagWriter
 from detector.results.data import ReportData
 from detector.settings import load_settings
@@ -85,3 +86,8 @@ def test_the_largest_sources_outlast_a_host_of_small_ones(monkeypatch):
     monkeypatch.setattr(blame, "_MOST_ROWS", 20)
     host = flags("device_delay", BY_SIZE, count=300, sources=300)
     assert held([*flags("device_rate"), *host], batch_size=200) == {"blog"}
+
+
+def test_the_policy_names_only_reasons_that_exist():
+    named = {*blame.MACHINELIKE, *blame.NOBODYS, blame.VOLLEY, blame.DISGUISE, blame.DENIED_PUBLISHER}
+    assert named <= {reason.code for reason in REASONS}

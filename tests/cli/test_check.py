@@ -33,7 +33,7 @@ def test_a_filter_that_leaves_nothing_fails(tmp_path):
     (tmp_path / "events.csv").write_text("ts,ip,kind\n1,a,view\n")
     result = check(tmp_path / "events.csv", "--set", "input.filter.kind=click")
     assert isinstance(result.exception, UsageError)
-    assert "input.filter passes over them all" in str(result.exception)
+    assert "input.filter skips them all" in str(result.exception)
 
 
 def test_a_topic_is_sampled_without_a_group(broker):

@@ -52,7 +52,7 @@ def test_the_service_and_check_read_the_same_records(pipeline, broker, registry)
     check = ["check", "--bootstrap-servers", broker.address, "--input-topic", run.input]
     check += ["--set", f"input.registry_url={registry.url}"]
     checked = CliRunner().invoke(app, [*check, "--set", "input.filter.avro_record=Click"]).output
-    assert "2 clicks, 2 rejected, 2 passed over" in " ".join(checked.split())
+    assert "2 clicks, 2 rejected, 2 skipped" in " ".join(checked.split())
 
     run.run({"input.registry_url": registry.url, "input.filter.avro_record": "Click"})
     assert [flag["click_id"] for flag in run.output().flags] == ["Click False", "Click True"]
