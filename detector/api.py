@@ -63,7 +63,7 @@ class Detector:
 
 def new_engine(settings: Settings) -> Engine:
     """An engine with its lists loaded and, where the settings name known-good clicks, its first model."""
-    lists = load_lists(settings.rules.lists) if settings.rules.lists else None
+    lists = load_lists(settings)
     known_good = settings.training.known_good
     model = _learn(known_good, settings) if known_good and settings.forest.enabled else None
     engine = Engine(settings, ConvictingLists(settings.networks.givt) if settings.networks.givt else None)

@@ -33,7 +33,7 @@ def demo(
 
     targets = report_targets("--report", page)
     console = console_beside(targets)
-    inputs = [config, settings.rules.lists, settings.training.known_good]
+    inputs = [config, *settings.rules.lists, settings.training.known_good]
     with open_outputs(targets, inputs) as files, compile_notice(console.print):
         evaluation, data = play(console, new_engine(settings), seed, seconds)
         origin = Origin(

@@ -40,12 +40,12 @@ def report(
     targets = report_targets("--report", page)
     console = console_beside(targets)
     data = ReportData(settings, publisher=publisher)
-    with open_outputs(targets, [config, settings.rules.lists]) as files:
+    with open_outputs(targets, [config, *settings.rules.lists]) as files:
         with console.status(f"Reading {settings.kafka.output_topic}"):
             origin = read_topic(settings.kafka, Period(start_us, end_us), data, settings.input.exchange_rates)
         if settings.rules.lists and (bars := data.timeline.bars()):
             try:
-                data.allowed = allowed_publishers(settings.rules.lists, data.bill(), bars.last_us)
+                data.allowed = allowed_publishers(settings, data.bill(), bars.last_us)
             except UsageError as error:
                 # The lists may live only where the service runs, and it has applied them to its flags.
                 origin.warnings.append(f"{error}. A publisher allowed since it was flagged may be held.")

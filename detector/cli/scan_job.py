@@ -60,7 +60,7 @@ class ScanJob:
     def _scan(self, clicks: ClickSource, source: ConversionSource | None) -> None:
         settings, networks, privacy = self.settings, self.settings.networks, Privacy(self.settings)
         inputs = [*self.files, *self.conversions, self.config]
-        inputs += [settings.rules.lists, settings.training.known_good, *networks.databases]
+        inputs += [*settings.rules.lists, settings.training.known_good, *networks.databases]
         inputs += [*networks.givt.values(), *networks.evidence.values()]
         with ExitStack() as stack:
             outputs = stack.enter_context(open_outputs(self.targets, inputs, hold_streams=True))

@@ -6,7 +6,6 @@ from contextlib import suppress
 from decimal import Decimal
 from enum import IntEnum
 from functools import lru_cache
-from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -70,8 +69,7 @@ class Privacy:
 
     def __init__(self, settings: Settings) -> None:
         output = settings.output
-        secret = output.hash_key.get_secret_value() if output.hash_key else ""
-        self._key = blake2b(secret.encode()).digest()
+        self._hash = output.hasher()
         self._names = dict.fromkeys(map(normalised, output.hash_fields), _Action.HASH)
         self._names |= dict.fromkeys(map(normalised, output.drop_fields), _Action.DROP)
         self.hides_anything = bool(self._names)
@@ -249,9 +247,6 @@ class Privacy:
 
     def _replacement(self, text: str, action: _Action) -> str:
         return self._hash(text) if action is _Action.HASH else DROPPED
-
-    def _hash(self, text: str) -> str:
-        return blake2b(text.encode(), key=self._key, digest_size=10).hexdigest()
 
 
 def names_matching(path: tuple[str, ...]) -> Iterator[str]:

@@ -3,10 +3,10 @@
 import ipaddress
 from collections import Counter
 from collections.abc import Mapping
-from hashlib import blake2b
 
 from detector.settings.output import OutputSettings
 
+_ID_BYTES = 8
 _PREFIXES = {"address": (32, 64), "subnet": (24, 48), "block": (16, 32)}
 
 
@@ -18,11 +18,8 @@ class FindingIds:
     """
 
     def __init__(self, settings: OutputSettings, start_us: int | None) -> None:
-        secret = settings.hash_key.get_secret_value() if settings.hash_key else ""
-        self._key, self._by_time = (
-            blake2b(secret.encode()).digest(),
-            bool(settings.drop_fields and not secret),
-        )
+        self._digest = settings.hasher(_ID_BYTES)
+        self._by_time = bool(settings.drop_fields and not settings.hash_key)
         self._start_us = start_us
         self._taken = Counter[str]()
 
@@ -34,9 +31,6 @@ class FindingIds:
     def subject_key(self, level: str, key: int) -> str:
         """The same in every period. It stays in the archive, and is in no message."""
         return self._digest(f"{level} {key}")
-
-    def _digest(self, name: str) -> str:
-        return blake2b(name.encode(), key=self._key, digest_size=8).hexdigest()
 
 
 def subject_of(level: str, texts: Mapping[str, str | None]) -> str:

@@ -40,7 +40,7 @@ class Worker:
         check_state_dir(settings.service.state_dir)
         self.metrics = Metrics(settings, kafka.group_id)
         lists, timer = (
-            WatchedLists(settings.rules.lists, self.metrics),
+            WatchedLists(settings, self.metrics),
             Timer(settings.service.snapshot_seconds),
         )
         self._context = Context(settings, self.metrics, lists, TransactionSizer(self.metrics), timer)

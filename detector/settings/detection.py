@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from detector.settings.section import Names, Section
+from detector.settings.section import Names, Paths, Section
 
 MOST_CLICK_IDS = 250_000_000
 _CLICK_IDS_PER_MB = 40_000
@@ -75,5 +75,5 @@ class RuleSettings(Section):
     """The soonest after its impression that a person can mean to click."""
     crawlers: bool = True
     """Flag user agents that declare themselves crawlers."""
-    lists: Path | None = None
-    """A TOML file of allow and deny lists. `detector run` reloads it when it changes."""
+    lists: Paths = ()
+    """One TOML file of allow and deny lists, or several. `detector run` reloads them when one changes."""

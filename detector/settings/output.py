@@ -1,5 +1,7 @@
 """Settings for what is published."""
 
+from collections.abc import Callable
+from hashlib import blake2b
 from typing import Self
 
 from pydantic import Field, SecretStr, model_validator
@@ -9,6 +11,8 @@ from detector.settings.section import Names, Section
 MIN_KEY_LENGTH = 16
 OPTIONAL = "?"
 """Ends a name to hide that the clicks at hand need not have."""
+
+Hasher = Callable[[str], str]
 
 
 class OutputSettings(Section):
@@ -27,6 +31,12 @@ class OutputSettings(Section):
     """The fewest blamed clicks on which they advise it."""
     currency: str = ""
     """Shown beside costs in summaries and reports, as in "USD"."""
+
+    def hasher(self, digest_bytes: int = 10) -> Hasher:
+        """Digests keyed by `hash_key`; by default those that stand for the values of `hash_fields`."""
+        secret = self.hash_key.get_secret_value() if self.hash_key else ""
+        key = blake2b(secret.encode()).digest()
+        return lambda text: blake2b(text.encode(), key=key, digest_size=digest_bytes).hexdigest()
 
     @model_validator(mode="after")
     def _hashing_has_a_key(self) -> Self:

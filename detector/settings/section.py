@@ -1,5 +1,6 @@
 """What every section of the settings has in common."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
@@ -13,7 +14,15 @@ def _split(names: Any) -> Any:
     return [name for part in names.strip("[]").split(",") if (name := part.strip(" \"'"))]
 
 
+def _one_or_several(paths: Any) -> Any:
+    """A path may hold a comma, so several go in brackets."""
+    if isinstance(paths, str) and paths.startswith("["):
+        return _split(paths)
+    return [paths] if paths and isinstance(paths, str | Path) else paths or ()
+
+
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+Paths = Annotated[tuple[Path, ...], NoDecode, BeforeValidator(_one_or_several)]
 
 
 class Section(BaseModel):

@@ -80,7 +80,7 @@ def test_the_pod_starts_with_settings_that_load(tmp_path, monkeypatch):
 
     settings = load_settings(tmp_path / Path(parsed(container["args"])["config"]).name)
 
-    load_lists(tmp_path / settings.rules.lists.name)
+    load_lists(load_settings(overrides={"rules.lists": tmp_path / settings.rules.lists[0].name}))
     assert settings.monitoring.host == "0.0.0.0"
     assert container["ports"][0]["containerPort"] == DEFAULT_PORTS[0]
     assert str(settings.service.state_dir) in [mount["mountPath"] for mount in container["volumeMounts"]]

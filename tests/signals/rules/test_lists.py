@@ -5,7 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from detector.api import new_engine
 from detector.errors import UsageError
+from detector.settings import load_settings
 from detector.signals.rules.lists import Entry, Lists, load_lists
 from tests.traffic import bots, clicks, crowd, engine, judged, mixed
 
@@ -94,9 +96,38 @@ def test_nested_ranges_hold_while_any_of_them_does(ranges):
         ('[[deny]]\ndevices = ["a"]\nuntil = "soon"', "soon"),
         ("[[deny]]\nuntil = 5", "until"),
         ("[[deny]", "line 1"),
+        ('[[deny]]\ndevices = ["a"]\nof_publisher = "p"', "of_publisher"),
+        ('[[deny]]\ndevices = ["a"]\nhashed = ["device_id"]', "HASH_KEY"),
     ],
 )
 def test_a_broken_file_is_refused_with_its_cause(tmp_path, text, cause):
     (tmp_path / "lists.toml").write_text(text)
     with pytest.raises(UsageError, match=rf"lists\.toml: .*{cause}"):
-        load_lists(tmp_path / "lists.toml")
+        load_lists(load_settings(overrides={"rules.lists": tmp_path / "lists.toml"}))
+
+
+def test_several_files_add_up_and_may_name_placements_and_keyed_hashes(tmp_path):
+    key = {"output.hash_key": "sixteen letters or more"}
+    hashed = load_settings(overrides=key).output.hasher()
+    (tmp_path / "own.toml").write_text('[[deny]]\nplacements = ["anywhere"]\n[[allow]]\nplacements = ["qa"]')
+    (tmp_path / "block.toml").write_text(
+        f'[[deny]]\nplacements = ["top"]\nof_publisher = "{hashed("p7")}"\nhashed = ["publisher_id"]\n'
+        f'[[deny]]\ndevices = ["{hashed("bot")}"]\nhashed = ["device_id"]'
+    )
+    judge = new_engine(
+        load_settings(None, key | {"rules.lists": f"[{tmp_path}/own.toml,{tmp_path}/block.toml]"})
+    )
+    rows = [
+        ("p7", "top", "a"),
+        ("p8", "top", "b"),
+        (None, "anywhere", "c"),
+        ("p7", None, "bot"),
+        ("p7", "qa", "bot"),
+    ]
+    publishers, placements, devices = map(list, zip(*rows, strict=True))
+    frame = clicks([0, 10, 20, 30, 40], publisher_id=publishers, placement_id=placements, device_id=devices)
+    flags = judge.process(frame).flags
+    found = {
+        row: [why.code for why in reasons] for row, reasons in zip(flags.rows, flags.reasons, strict=True)
+    }
+    assert found == {0: ["denied_placement"], 2: ["denied_placement"], 3: ["denied_device"]}
