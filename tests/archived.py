@@ -1,6 +1,7 @@
 """Putting clicks into an archive, and reading its folder as a user's own tools would."""
 
 import json
+from collections import Counter
 
 import duckdb
 import polars as pl
@@ -9,6 +10,7 @@ from detector.api import new_engine
 from detector.archive.cut import Source, Span
 from detector.archive.files import adding
 from detector.archive.manifest import Hidden
+from detector.archive.reading import Archive
 from detector.archive.writing import append, open_for_writing
 from detector.files import open_clicks, open_conversions
 from detector.settings import load_settings
@@ -51,3 +53,27 @@ def read_directly(root, table="clicks", columns="source, position"):
     query = f"SELECT {columns} FROM read_parquet('{root}/{table}/*/*.parquet') ORDER BY ALL"
     with duckdb.connect() as connection:
         return connection.sql(query).fetchall()
+
+
+def audit(root, clicks, output):
+    """The folder holds each click sent once, with the verdict and reasons of its published flag or none."""
+    sent = clicks.select("timestamp", "click_id", "ip", "cost").rows()
+    assert Counter(read_directly(root, columns="epoch_us(timestamp), click_id, ip, cost")) == Counter(sent)
+    rows = Archive(root).query("clicks")
+    assert len(rows) == len(rows.unique(["source", "position"])) == len(clicks)
+    flagged = rows.filter(pl.col("verdict") != "valid").with_columns(
+        partition=pl.col("source").str.extract(r"/(\d+)").cast(int)
+    )
+    archived = {
+        (row["partition"], row["position"]): (row["verdict"], row["category"], json.loads(row["evidence"]))
+        for row in flagged.to_dicts()
+    }
+    assert archived == {
+        (flag["source"]["partition"], flag["source"]["offset"]): (
+            flag["verdict"],
+            flag["category"],
+            flag["reasons"],
+        )
+        for flag in output.flags
+    }
+    assert not Archive(root).cut.gaps()

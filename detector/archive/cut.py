@@ -21,6 +21,8 @@ class Span(msgspec.Struct, frozen=True):
     first_us: int | None = None
     last_us: int | None = None
     """The event times at its two ends. None without rows."""
+    written_us: int = 0
+    """By the wall clock, when its source had last been dealt with up to `end`."""
 
     def followed_by(self, later: "Span") -> "Span":
         return Span(
@@ -30,6 +32,7 @@ class Span(msgspec.Struct, frozen=True):
             self.rejected + later.rejected,
             later.first_us if self.first_us is None else self.first_us,
             self.last_us if later.last_us is None else later.last_us,
+            max(self.written_us, later.written_us),
         )
 
 
@@ -45,8 +48,10 @@ class Source(msgspec.Struct, frozen=True):
     """None for a file."""
     spans: tuple[Span, ...] = ()
     """In order. They do not touch."""
-    written_us: int = 0
-    """By the wall clock, when the last of its records were taken in."""
+
+    @property
+    def written_us(self) -> int:
+        return max(span.written_us for span in self.spans)
 
     @property
     def label(self) -> str:
@@ -61,6 +66,9 @@ class Source(msgspec.Struct, frozen=True):
         starts = [start, *(max(start, span.end) for span in self.spans)]
         ends = [*(min(end, span.start) for span in self.spans), end]
         return [(first, stop) for first, stop in zip(starts, ends, strict=True) if first < stop]
+
+    def reaches(self, position: int) -> bool:
+        return any(span.start <= position <= span.end for span in self.spans)
 
     def with_spans(self, added: Collection[Span]) -> Self:
         spans: list[Span] = []

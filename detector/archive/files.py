@@ -17,13 +17,14 @@ from detector.archive.manifest import DataFile
 from detector.archive.overlap import already_held
 from detector.archive.reading import Archive
 from detector.archive.rows import click_rows
-from detector.archive.upkeep import FULL_FILE_ROWS, keep_up
+from detector.archive.upkeep import keep_up
 from detector.archive.writing import add, now_us, open_for_writing, staging
 from detector.engine.verdicts import Verdict, Verdicts
 from detector.events.batch import ClickBatch
 from detector.settings import Settings
 
 _DIGEST_DIGITS = 20
+_ROWS_AT_ONCE = 500_000
 
 
 @dataclass(slots=True)
@@ -115,11 +116,11 @@ class Addition:
                     continue
                 rows = rows.filter(~pl.col("position").is_in(held["position"].implode()))
                 own = stack.enter_context(
-                    staging(self._store, each.table, rows.collect_batches(chunk_size=FULL_FILE_ROWS))
+                    staging(self._store, each.table, rows.collect_batches(chunk_size=_ROWS_AT_ONCE))
                 )
                 times = min(file.first_us for file in own), max(file.last_us for file in own)
-                span = Span(0, count, count - len(held), each.rejected, *times)
-                sources[each.id] = Source(each.id, each.table, each.name, None, (span,), now_us())
+                span = Span(0, count, count - len(held), each.rejected, *times, now_us())
+                sources[each.id] = Source(each.id, each.table, each.name, None, (span,))
                 files += own
                 added.new[each.table] += span.rows
                 added.known[each.table] += len(held)

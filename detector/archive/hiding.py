@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from detector.archive.manifest import Hidden
-from detector.archive.rows import KEPT
 from detector.engine.verdicts import Verdicts
 from detector.events.batch import ALL_FIELDS, TEXT_FIELDS, ClickBatch
+from detector.events.kept import KEPT
 from detector.messages.privacy import Privacy
 from detector.review.records import MISSING, ClickRows, conversion_rows
 from detector.settings import Settings
@@ -81,13 +81,14 @@ class Hiding(Privacy):
         )
         return frame, replace(verdicts, flags=flags)
 
-    def conversions(self, readable: pl.DataFrame) -> pl.DataFrame:
+    def conversions(self, frame: pl.DataFrame) -> pl.DataFrame:
         """A click id may hold a hidden value that only its click reveals, so a key takes its place."""
         if not self.hides_anything:
-            return readable
-        return readable.with_columns(
+            return frame
+        keys = conversion_rows(frame.with_columns(rejection=None))["click"]
+        return frame.with_columns(
             click_id=None,
-            click_key=self._pseudonyms("click_id", conversion_rows(readable)["click"]),
+            click_key=self._pseudonyms("click_id", keys),
             value=None if self.hides("value") else pl.col("value"),
         )
 

@@ -12,9 +12,7 @@ from detector.archive.layout import CLICKS, STAND_INS, TIMES_AS_NUMBERS, without
 from detector.engine.scores import CATEGORY_NAMES, on_flagged_rows
 from detector.engine.verdicts import Category, Flags, Reason, Verdict, Verdicts
 from detector.events.batch import ALL_FIELDS, ClickBatch
-
-KEPT = "kept."
-"""How the columns of `review.dimensions` begin."""
+from detector.events.kept import KEPT
 
 VERDICT_NAMES = pl.Series("verdict", [verdict.name.lower() for verdict in Verdict])
 

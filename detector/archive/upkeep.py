@@ -7,7 +7,6 @@ from contextlib import suppress
 import polars as pl
 from msgspec.structs import replace
 
-from detector.archive.layout import ORDER
 from detector.archive.manifest import (
     DataFile,
     Manifest,
@@ -22,9 +21,9 @@ from detector.archive.store import Store
 from detector.archive.writing import now_us, stage
 from detector.units import DAY_US, HOUR_US
 
-FULL_FILE_ROWS = 1_000_000
-"""A file is merged in memory, at about half a kilobyte a row."""
-
+_FULL_ROWS = 2_000_000  # about 100 MB
+# Larger files wait until their day is quiet, so that a backlog is not written twice while it is worked off.
+_SMALL_ROWS = 100_000
 # Files are merged this many at a time with others of their size, so a row is rewritten only a few times.
 _FAN_IN = 16
 _QUIET_US = HOUR_US
@@ -69,12 +68,18 @@ def compact(store: Store) -> bool:
         return False
     first, old = group[0], set(group)
     try:
-        rows = scan([store.location(file.path) for file in group], first.table).collect().sort(ORDER)
+        path = stage(store, first.folder, scan([store.location(file.path) for file in group], first.table))
     except (OSError, pl.exceptions.ComputeError) as error:
         if (latest := latest_manifest(store)) and not old <= set(latest.files):
             return True
-        raise OSError(f"cannot read the files of {first.folder}: {error}") from None
-    merged = stage(store, first.table, first.folder, rows, max(file.written_us for file in group))
+        raise OSError(f"cannot merge the files of {store.location(first.folder)}: {error}") from None
+    merged = replace(
+        first,
+        path=path,
+        rows=sum(file.rows for file in group),
+        last_us=max(file.last_us for file in group),
+        written_us=max(file.written_us for file in group),
+    )
 
     def change(latest: Manifest) -> Manifest | None:
         if not old <= set(latest.files) or merged.staged not in staged_names(store):
@@ -93,17 +98,17 @@ def _groups(files: Sequence[DataFile], now: int) -> Iterator[list[DataFile]]:
     last_written = {file.folder: file.written_us for file in sorted(files, key=lambda file: file.written_us)}
     alike = defaultdict(list)
     for file in sorted(files, key=lambda file: file.first_us):
-        if file.rows <= FULL_FILE_ROWS // 2:
-            quiet = now - last_written[file.folder] > _QUIET_US
+        quiet = now - last_written[file.folder] > _QUIET_US
+        if file.rows <= (_FULL_ROWS // 2 if quiet else _SMALL_ROWS):
             alike[file.folder, None if quiet else _size_class(file.rows)].append(file)
     for (_, size_class), candidates in alike.items():
         group, rows = [], 0
         for file in candidates:
-            if rows + file.rows > FULL_FILE_ROWS:
+            if rows + file.rows > _FULL_ROWS:
                 break
             group.append(file)
             rows += file.rows
-        if len(group) >= (2 if size_class is None else _FAN_IN) or len(group) < len(candidates):
+        if len(group) >= (2 if size_class is None else _FAN_IN):
             yield group
 
 

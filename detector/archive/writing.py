@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
@@ -33,6 +34,7 @@ _MOST_DAYS_AT_ONCE = 100
 # So many rows outvote a wrong clock.
 _VOTERS = 15
 _FOUND_IN_NEW_VOLUMES = {"lost+found", ".DS_Store"}
+_NO_RECORDS = pl.DataFrame(schema={"source": str, "position": int, "timestamp": int, "rejected": bool})
 
 
 def now_us() -> int:
@@ -59,34 +61,32 @@ def open_for_writing(root: Path, hidden: Hidden) -> Store:
     return store
 
 
-def append(store: Store, records: pl.DataFrame, stretches: Sequence[Source]) -> int:
+def append(store: Store, records: pl.DataFrame | None, stretches: Sequence[Source]) -> int:
     """Add stretches of one table's sources, each given as a source with one span. Gives the rows added.
 
     `records` are the table's rows and `rejected`, which marks those that are only to be counted.
     """
-    table, added = stretches[0].table, 0
-    cut = finish_commit(store).cut
-    while lacking := [news for stretch in stretches if (news := _news(cut, stretch))]:
-        by_source = records.partition_by("source", as_dict=True)
-        sources, parts = [], []
-        for source in lacking:
-            own, spans = by_source.get((source.id,), records.clear()), []
-            for span in source.spans:
-                within = own.filter(pl.col("position").is_between(span.start, span.end, "left"))
-                parts.append(rows := within.filter(~pl.col("rejected")))
-                spans.append(described(span, rows["timestamp"], len(within) - len(rows)))
-            sources.append(replace(source, spans=tuple(spans)))
-        with staging(store, table, [pl.concat(parts)]) as files:
+    records = _NO_RECORDS if records is None else records
+    table, added, cut = stretches[0].table, 0, finish_commit(store).cut
+    places = records.select(_NO_RECORDS.columns).with_row_index("row")
+    by_source = places.partition_by("source", as_dict=True)
+    while any(_news(cut, stretch) for stretch in stretches):
+        sources, wanted = [], np.zeros(len(records), np.bool_)
+        for stretch in stretches:
+            own, [whole] = by_source.get((stretch.id,), places.clear()), stretch.spans
+            spans = []
+            for start, end in _news(cut, stretch):
+                within = own.filter(pl.col("position").is_between(start, end, "left"))
+                rows = within.filter(~pl.col("rejected"))
+                wanted[rows["row"].to_numpy()] = True
+                spans.append(Span(start, end, len(rows), len(within) - len(rows), *_ends(rows["timestamp"])))
+            # This moves the time on for a quiet partition too.
+            spans.append(Span(whole.end, whole.end, written_us=whole.written_us))
+            sources.append(replace(stretch, spans=tuple(spans)))
+        with staging(store, table, [records if wanted.all() else records.filter(wanted)]) as files:
             cut, won = add(store, files, sources)
-        added += won * sum(file.rows for file in files)
+        added += won * int(wanted.sum())
     return added
-
-
-def described(span: Span, times: pl.Series, rejected: int) -> Span:
-    """`times` are its rows', in the order of the stream."""
-    first, last = (each.cast(pl.Int64).sort() for each in (times.head(_VOTERS), times.tail(_VOTERS)))
-    ends = (first[len(first) // 2], last[len(last) // 2]) if len(times) else (None, None)
-    return Span(span.start, span.end, len(times), rejected, *ends)
 
 
 def add(
@@ -96,16 +96,21 @@ def add(
 
     It is not where another writer was first with any of the spans, or has added any source `since` a cut.
     """
-    offered = False
+    staged, offered = {file.staged for file in files}, False
 
     def change(latest: Manifest) -> Manifest | None:
         nonlocal offered
         held = latest.cut.sources
-        if since is not None and held.keys() != since.sources.keys():
+        news = {(source.id, *each) for source in sources for each in _news(latest.cut, source)}
+        filled = {
+            (each.id, span.start, span.end)
+            for each in sources
+            for span in each.spans
+            if span.start < span.end
+        }
+        if not news or not filled <= news or (since is not None and held.keys() != since.sources.keys()):
             return None
-        if any(_news(latest.cut, source) != source for source in sources):
-            return None
-        if not {file.staged for file in files} <= staged_names(store):
+        if not staged <= staged_names(store):
             raise FileNotFoundError(f"files under {store.location(STAGED)} were deleted before their commit")
         grown = {
             source.id: source.with_spans(held[source.id].spans if source.id in held else ())
@@ -115,7 +120,7 @@ def add(
         return replace(latest, cut=replace(latest.cut, sources=held | grown), files=(*latest.files, *files))
 
     latest = commit(store, change)
-    return latest.cut, offered and not {file.staged for file in files} & staged_names(store)
+    return latest.cut, offered and not staged & staged_names(store)
 
 
 @contextmanager
@@ -123,22 +128,21 @@ def staging(store: Store, table: Table, frames: Iterable[pl.DataFrame]) -> Itera
     """Write a file for each day of each frame. Those that the block does not commit are deleted."""
     files: list[DataFile] = []
     try:
-        for frame in frames:
+        for frame in filter(len, frames):
             for day, rows in _by_day(in_schema(frame, table)):
-                files.append(stage(store, table, folder_of(table, day), rows, now_us()))
+                times = rows["timestamp"].cast(pl.Int64).to_numpy()
+                path = stage(store, folder_of(table, day), rows.lazy())
+                files.append(DataFile(path, table, len(rows), int(times.min()), int(times.max()), now_us()))
         yield files
     finally:
         discard(store, files)
 
 
-def stage(store: Store, table: Table, folder: str, rows: pl.DataFrame, written_us: int) -> DataFile:
+def stage(store: Store, folder: str, rows: pl.LazyFrame) -> str:
+    """Write a data file, and give the path that it will have in `folder`."""
     content = io.BytesIO()
-    rows.write_parquet(content, compression="zstd", compression_level=1, row_group_size=_ROW_GROUP_ROWS)
-    name = store.stage(content.getbuffer()).removeprefix(f"{STAGED}/")
-    times = rows["timestamp"].cast(pl.Int64).to_numpy()
-    return DataFile(
-        f"{folder}/{name}.parquet", table, len(rows), int(times.min()), int(times.max()), written_us
-    )
+    rows.sink_parquet(content, compression="zstd", compression_level=1, row_group_size=_ROW_GROUP_ROWS)
+    return f"{folder}/{store.stage(content.getbuffer()).removeprefix(f'{STAGED}/')}.parquet"
 
 
 def _by_day(rows: pl.DataFrame) -> Iterator[tuple[int | None, pl.DataFrame]]:
@@ -152,15 +156,17 @@ def _by_day(rows: pl.DataFrame) -> Iterator[tuple[int | None, pl.DataFrame]]:
         yield day, own
 
 
-def _news(cut: Cut, offered: Source) -> Source | None:
-    """The part of it that the cut lacks. An empty span is news where it begins a source or follows a gap."""
-    if not (held := cut.sources.get(offered.id)):
-        return offered
-    spans: list[Span] = []
+def _ends(times: pl.Series) -> tuple[int | None, int | None]:
+    """`times` are in the order of the stream."""
+    first, last = (each.cast(pl.Int64).sort() for each in (times.head(_VOTERS), times.tail(_VOTERS)))
+    return (first[len(first) // 2], last[len(last) // 2]) if len(times) else (None, None)
+
+
+def _news(cut: Cut, offered: Source) -> list[tuple[int, int]]:
+    """The ranges of it that the cut lacks. An empty one is news where it begins a source or follows a gap."""
+    held, news = cut.sources.get(offered.id, replace(offered, spans=())), []
     for span in offered.spans:
-        lacking = held.lacking(span.start, span.end)
-        if lacking == [(span.start, span.end)] or span.start > held.spans[-1].end:
-            spans.append(span)
-        else:
-            spans += [Span(*each) for each in lacking]
-    return replace(offered, spans=tuple(spans)) if spans else None
+        news += held.lacking(span.start, span.end)
+        if span.start == span.end and not held.reaches(span.start):
+            news.append((span.start, span.end))
+    return news

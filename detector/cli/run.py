@@ -23,6 +23,12 @@ def run(
         Path | None,
         typer.Option(metavar="DIR", help="Keep snapshots here, so that a restart replays little."),
     ] = None,
+    archive: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Keep every judged click here, for `detector review`.")
+    ] = None,
+    conversions_topic: Annotated[
+        str | None, typer.Option(metavar="TOPIC", help="Keep this topic's conversions in the archive too.")
+    ] = None,
     metrics_port: Annotated[
         int | None, typer.Option(metavar="PORT", help="The port of /metrics, /healthz and /readyz.")
     ] = None,
@@ -66,6 +72,8 @@ def run(
         "kafka.output_topic": output_topic,
         "kafka.group_id": group_id,
         "service.state_dir": state_dir,
+        "archive.path": archive,
+        "kafka.conversions_topic": conversions_topic,
         "service.start": start,
         "service.share_partitions": share_partitions or None,
         "service.take_over_from": take_over_from,

@@ -5,7 +5,7 @@ validator picks out the likely culprits, which are read one by one in Python, an
 """
 
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
@@ -86,7 +86,8 @@ class JsonTable:
 
 
 class JsonRecords:
-    def __init__(self, mapping: FieldMapping, max_record_bytes: int, keep: Iterable[str] = ()) -> None:
+    def __init__(self, mapping: FieldMapping, max_record_bytes: int, keep: Collection[str] = ()) -> None:
+        keep = (*keep, *(name.replace(".", "_") for name in keep))  # a.b may be one key, as it may for --map
         self._wanted = mapping.wanted_paths() | {tuple(map(normalised, name.split("."))) for name in keep}
         self._times = mapping.wanted_paths(TIME_FIELDS)
         self._steps = {step for path in self._wanted for step in path}

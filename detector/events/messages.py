@@ -1,17 +1,21 @@
-"""Kafka values as clicks."""
+"""Kafka values as clicks or conversions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from detector.events.avro import RECORD_NAME
 from detector.events.batch import ClickBatch
+from detector.events.cells import leaves
 from detector.events.framing import Places, Unframer
 from detector.events.json_records import JsonRecords, JsonTable
+from detector.events.kept import kept_columns
+from detector.events.kinds import CLICK, EventKind
 from detector.events.mapping import IS_CLICK, Column, event_columns
 from detector.events.names import normalised
-from detector.events.reader import ClickReader
+from detector.events.reader import EventReader
 from detector.events.registry import Registry
 from detector.events.schemas import Schemas
 from detector.events.text import Problems
@@ -24,6 +28,7 @@ class MessageDecoder:
     """Reads JSON, and Avro or JSON from Confluent's serializers, in any mixture. One thread at a time.
 
     `topic` leads to the context of its schemas. `before_request` is called before each to the registry.
+    Frames have a column `kept.<name>` for each name in `keep`.
     """
 
     def __init__(
@@ -31,15 +36,18 @@ class MessageDecoder:
         settings: InputSettings,
         topic: str | None = None,
         before_request: Callable[[], None] = lambda: None,
+        *,
+        kind: EventKind = CLICK,
+        keep: Collection[str] = (),
     ) -> None:
-        self.reader = ClickReader(settings)
+        self.reader, self._keep = EventReader(settings, kind), dict.fromkeys(keep)
         self._schemas = None
         if settings.registry_url:
             registry = Registry(settings.registry_url.get_secret_value(), settings, topic, before_request)
             names = map(normalised, self.reader.mapping.names)
             self._schemas = Schemas(registry, with_record_name=normalised(RECORD_NAME) in names)
         self._unframer = Unframer(self._schemas, settings.max_record_bytes)
-        self._json = JsonRecords(self.reader.mapping, settings.max_record_bytes)
+        self._json = JsonRecords(self.reader.mapping, settings.max_record_bytes, keep)
 
     @property
     def registry_misses(self) -> int:
@@ -60,7 +68,11 @@ class MessageDecoder:
         some seconds, and is to be called again with the same values.
         """
         records, faults = self._records(buffer, starts, lengths, id_headers)
-        return ClickBatch(records.read_by(self.reader, faults, record_times_ms), records.events)
+        frame = records.read_by(self.reader, faults, record_times_ms)
+        if self._keep:
+            kept = (kept_columns(dict(leaves(table)), self._keep, len(table)) for table in records.tables)
+            frame = frame.hstack(pl.concat(map(pl.DataFrame, kept)))
+        return ClickBatch(frame, records.events)
 
     def columns(
         self,

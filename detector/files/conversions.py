@@ -50,7 +50,7 @@ class ConversionSource:
     @property
     def notes(self) -> list[str]:
         """Sentences for the summary. They quote the input, so show them as plain text."""
-        return [_with_own_options(note) for note in self._files.notes]
+        return [with_own_options(note) for note in self._files.notes]
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         self.passed_over = 0
@@ -60,7 +60,7 @@ class ConversionSource:
                 self.passed_over += batch.frame.height - frame.height
                 causes = frame["rejection"].drop_nulls().unique()
                 if len(advising := causes.filter(causes.str.contains(r"--map |input\."))):
-                    reworded = {cause: _with_own_options(cause) for cause in advising}
+                    reworded = {cause: with_own_options(cause) for cause in advising}
                     frame = frame.with_columns(pl.col("rejection").replace(reworded))
                 yield frame
             if not self._files.rows_read:
@@ -72,7 +72,7 @@ def open_conversions(paths: Iterable[Path | str], settings: InputSettings) -> Co
     return ConversionSource(paths, settings)
 
 
-def _with_own_options(text: str) -> str:
+def with_own_options(text: str) -> str:
     for option, own in _OWN_OPTIONS.items():
         text = re.sub(rf"(?<= ){option}", own, text)
     return text
@@ -83,4 +83,4 @@ def _own_options_in_errors() -> Iterator[None]:
     try:
         yield
     except UsageError as error:
-        raise UsageError(_with_own_options(str(error))) from None
+        raise UsageError(with_own_options(str(error))) from None

@@ -15,10 +15,10 @@ from detector.events.batch import ClickBatch
 from detector.events.cells import TWO_SOURCES, leaves
 from detector.events.costs import POINT_OR_COMMA
 from detector.events.currencies import NO_RATE, RATES_ADVICE, OneCurrency, no_rate
+from detector.events.kept import kept_columns
 from detector.events.kinds import EventKind
 from detector.events.mapping import Column, columns_named, event_columns, listed
 from detector.events.reader import NO_TIMESTAMP, EventReader
-from detector.events.text import as_text, nulls, tidied
 from detector.events.times import DAY_OR_MONTH
 from detector.files.formats import find_format
 from detector.files.opening import InputFile
@@ -135,11 +135,8 @@ class EventFiles:
             pl.Series("row", np.arange(self.rows_read, self.rows_read + count)),
             pl.Series("file", [file.name]).new_from_index(0, count),
             pl.Series("line", records.lines),
+            *kept_columns(columns, self._keep, count),
         ]
-        for name in self._keep:
-            texts = [as_text(columns[column]) for column in columns_named(name, tuple(columns))]
-            found = [text for text, _ in tidied(texts)]
-            extra.append(pl.select(pl.coalesce(*found, nulls(count)).alias(f"kept.{name}")).to_series())
         frame = _read(self._reader, records, is_json=is_json).hstack(extra)
         for column in ("rejection", "unread"):
             for doubt, choice in _CHOICES.items() if frame[column].null_count() < count else ():

@@ -80,8 +80,7 @@ def find_format(
     if name == "access-log":
         return Format(name, partial(read_access_log, text, [*keep, *mapping.names], limit))
     read = read_json_lines if name == "jsonl" else read_json_array
-    flat_too = (*keep, *(name.replace(".", "_") for name in keep))  # a.b may be one key, as it may for --map
-    return Format(name, partial(read, text, JsonRecords(mapping, limit, flat_too), limit))
+    return Format(name, partial(read, text, JsonRecords(mapping, limit, keep), limit))
 
 
 def _text_format(lines: list[str]) -> str:

@@ -1,8 +1,9 @@
 """A topic's records as clicks, for the service and `detector check` alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from detector.events.batch import ClickBatch
+from detector.events.kinds import CLICK, EventKind
 from detector.events.messages import MessageDecoder
 from detector.kafka.headers import last_header
 from detector.kafka.records import Records
@@ -15,9 +16,15 @@ _SAMPLE = 500
 
 class RecordDecoder:
     def __init__(
-        self, settings: InputSettings, topic: str, before_request: Callable[[], None] = lambda: None
+        self,
+        settings: InputSettings,
+        topic: str,
+        before_request: Callable[[], None] = lambda: None,
+        *,
+        kind: EventKind = CLICK,
+        keep: Collection[str] = (),
     ) -> None:
-        self.values = MessageDecoder(settings, topic, before_request)
+        self.values = MessageDecoder(settings, topic, before_request, kind=kind, keep=keep)
         self.reader = self.values.reader
 
     def decode(self, records: Records) -> ClickBatch:

@@ -17,6 +17,14 @@ def last_header(records: Records, name: str) -> tuple[NDArray[np.int64], NDArray
     return starts, lengths
 
 
+def has_header(records: Records, name: str, value: bytes) -> NDArray[np.bool_]:
+    starts, lengths = last_header(records, name)
+    matches: NDArray[np.bool_] = lengths == len(value)
+    for position, byte in enumerate(value):
+        matches[matches] = records.buffer[starts[matches] + position] == byte
+    return matches
+
+
 @kernel
 def _find_header(
     buffer: NDArray[np.uint8],

@@ -50,16 +50,6 @@ class Flag(msgspec.Struct, tag_field="type", tag="flag", gc=False):
     click: msgspec.Raw = NO_CLICK
 
 
-_decode = msgspec.json.Decoder(Flag).decode
-
-
-def read_flag(value: bytes) -> tuple[Mapping[str, Any], Verdict, bool, float]:
-    """A published flag's source, verdict, whether it is unbillable, and score (NaN for none)."""
-    flag = _decode(value)
-    score = math.nan if flag.score is None else flag.score
-    return flag.source or {}, Verdict[flag.verdict.upper()], flag.unbillable, score
-
-
 class FlagWriter:
     """Turns verdicts into flags, with the fields that the settings name dropped or hashed."""
 

@@ -103,6 +103,17 @@ ACTIVE = _gauge("active", "1 while this worker is judging clicks; 0 on standby o
 PHASE = _gauge("phase", "1 for the worker's phase: starting, restoring, active, standby or waiting.", "phase")
 BUILD = _gauge("build_info", "Always 1; the label holds the version.", "version")
 
+# Archive
+ARCHIVED = _counter("archived", "Rows written to the archive: clicks or conversions.", "table")
+REJECTED_CONVERSIONS = _counter(
+    "rejected_conversions", "Records of the conversions topic that were unreadable."
+)
+ARCHIVE_FAILING = _gauge(
+    "archive_failing",
+    "1 while a part of the archive's work fails: clicks, which pauses the worker; conversions; or upkeep.",
+    "part",
+)
+
 
 def table() -> str:
     rows = (f"| `{each.name}` | {each.kind} | {each.label or ''} | {each.help} |" for each in METRICS)

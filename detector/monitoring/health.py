@@ -11,7 +11,7 @@ class Phase(StrEnum):
     ACTIVE = "active"
     STANDBY = "standby"
     WAITING = "waiting"
-    """For a broker or a schema registry that was lost."""
+    """For a broker or a schema registry that was lost, or for an archive that cannot be written to."""
 
 
 class Health:

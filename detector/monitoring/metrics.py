@@ -78,12 +78,14 @@ class Metrics(Collector):
         for metric in (catalogue.CLICKS, catalogue.COST):
             self._counters[metric] = dict.fromkeys(VERDICT_LABELS, 0)
         self._counters[catalogue.FLAGS] = {reason.code: 0 for reason in REASONS}
-        self._constants: dict[Metric, dict[str | None, float]] = {
+        self._counters[catalogue.ARCHIVED] = {"clicks": 0, "conversions": 0}
+        self._settable: dict[Metric, dict[str | None, float]] = {
             catalogue.THRESHOLD: {None: THRESHOLD},
+            catalogue.ARCHIVE_FAILING: {"clicks": 0},
             catalogue.BUILD: {version("click-fraud-detector"): 1},
         }
         if settings.forest.enabled and not settings.training.frozen:
-            self._constants[catalogue.RETRAIN_INTERVAL] = {None: settings.training.retrain_seconds}
+            self._settable[catalogue.RETRAIN_INTERVAL] = {None: settings.training.retrain_seconds}
 
     def committed(self, frame: pl.DataFrame, verdicts: Verdicts, record_times_ms: NDArray[np.int64]) -> None:
         """Count a batch once its transaction has committed; never one that was replayed or aborted."""
@@ -135,6 +137,11 @@ class Metrics(Collector):
         with self._lock:
             self._add(metric, amount, label)
 
+    def set(self, metric: Metric, label: str | None, value: float) -> None:
+        """Set one of the catalogue's gauges."""
+        with self._lock:
+            self._settable.setdefault(metric, {})[label] = value
+
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
         start = time.perf_counter()
@@ -145,7 +152,7 @@ class Metrics(Collector):
 
     def collect(self) -> list[core.Metric]:
         with self._lock:
-            values = {**self._counters, **self._constants, **self._gauges()}
+            values = {**self._counters, **self._settable, **self._gauges()}
             return [self._family(metric, values.get(metric, {})) for metric in METRICS]
 
     def _add(self, metric: Metric, amount: float, label: str | None = None) -> None:

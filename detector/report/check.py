@@ -40,9 +40,7 @@ def print_check(console: Console, sample: Sample, privacy: Privacy) -> None:
         return
     clicks = frame.filter(IS_READABLE)
     rejected, skipped = frame["rejection"].count(), int(frame["skipped"].sum())
-    counts = (
-        f"{counted(clicks.height, 'click')}, {rejected:,} rejected, {skipped:,} skipped by the filter"
-    )
+    counts = f"{counted(clicks.height, 'click')}, {rejected:,} rejected, {skipped:,} skipped by the filter"
     console.print(Text(f"{name}, the {sample.which} {counted(frame.height, 'record')}: {counts}", "bold"))
     if clicks.height:
         times = clicks["timestamp"].to_numpy()

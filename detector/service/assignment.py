@@ -16,6 +16,10 @@ from detector.kafka.decompression import LARGEST_RECORD_BYTES
 from detector.kafka.reader import Reader, sample
 from detector.kafka.topics import Commit
 from detector.monitoring.health import Phase
+from detector.service.archive_sources import sources_of
+from detector.service.archive_tail import ArchiveTail
+from detector.service.archiver import Archiver
+from detector.service.chores import Chores
 from detector.service.cluster import Cluster, compaction_refusal
 from detector.service.committer import Committer
 from detector.service.context import Context
@@ -61,12 +65,18 @@ class Assignment:
         self._topic = cluster.topics.require(cluster.topic.name)
         self._cancelled = threading.Event()
         self._decoder = RetryingDecoder(
-            self._settings.input, self._metrics.health, self._cancelled, self._topic.name
+            self._settings.input,
+            self._metrics.health,
+            self._cancelled,
+            self._topic.name,
+            self._settings.review.dimensions if context.archive else (),
         )
         self._phase, self._next_group_poll = Phase.RESTORING, 0.0
         self._keying_known = not self._settings.service.share_partitions or self._topic.partitions == 1
         self._next_keying_check = 0.0
         self._warming_up = False
+        self._archiver: Archiver | None = None
+        self._chores: Chores | None = None
         self._stages: list[Stage[Any]] = []
 
     def run(self) -> None:
@@ -94,17 +104,41 @@ class Assignment:
             committed = self._read_committed()
             self._aside(lambda: ownership.check(self._partitions, committed))
             self._check_keying()
-            engine, plan, totals_store = self._aside(lambda: self._recover(committed, reader, snapshots))
+            engine, plan, totals_store, self._archiver = self._aside(
+                lambda: self._recover(committed, reader, snapshots)
+            )
+            if self._archiver:
+                stack.callback(self._archiver.close)
+            if context.archive and 0 in self._partitions:
+                chores = Chores(settings, context.archive, metrics, once=context.exit_at is not None)
+                self._chores = stack.enter_context(closing(chores))
             parse_guard = ParseFailureGuard(self._topic.name, plan.proven, self._decoder.diagnose)
             confirmed = {metadata.hidden_names for metadata in plan.metadata.values()}
             names = NameGuard(
                 settings, self._decoder, metrics.health, confirmed, patient=context.exit_at is None
             )
             committer = Committer(
-                self._topic, plan, outbox, totals_store, parse_guard, snapshots, ownership, names, context
+                self._topic,
+                plan,
+                outbox,
+                totals_store,
+                parse_guard,
+                snapshots,
+                ownership,
+                names,
+                self._archiver,
+                context,
             )
             feed = Feed(reader, self._decoder, plan, self._context.exit_at, metrics)
-            judge = Judge(settings, engine, self._context.lists, snapshots, metrics, limits.message)
+            judge = Judge(
+                settings,
+                engine,
+                self._context.lists,
+                snapshots,
+                metrics,
+                limits.message,
+                plan.archived if self._archiver else None,
+            )
             # Live clicks fetched early would only grow old in the queue.
             steps = self._start("feed", iter(feed), lambda step: 0 if step.caught_up else 1)
             outcomes = self._start("judge", judge.outcomes(names.admitted(steps)), lambda _: 3)
@@ -112,7 +146,7 @@ class Assignment:
             if self._phase is Phase.ACTIVE:
                 self._commit(committer, last=True)
                 if outcomes.finished and not committer.is_behind:
-                    snapshots.save_last(engine, committer.positions)
+                    committer.once_archived(lambda: snapshots.save_last(engine, committer.positions))
                 counts = (
                     f"{count:,}" for count in (committer.records, committer.flags, committer.dead_letters)
                 )
@@ -127,14 +161,20 @@ class Assignment:
 
     def _recover(
         self, committed: dict[int, Commit], reader: Reader, snapshots: Snapshots
-    ) -> tuple[Engine, Plan, TotalsStore]:
+    ) -> tuple[Engine, Plan, TotalsStore, Archiver | None]:
         context, topics = self._context, self._cluster.topics
+        settings, store = self._settings, context.archive
+        sources = sources_of(store, topics, self._topic, self._partitions, "clicks") if store else {}
         seeker = Seeker(reader, self._decoder)
         recovery = Recovery(self._settings.service, topics, self._topic, seeker, context.report_gap)
         plan, engine = recovery.run(
-            self._partitions, committed, snapshots, context.blank_engine, context.recreated
+            self._partitions, committed, snapshots, context.blank_engine, context.recreated, sources
         )
-        return engine, plan, TotalsStore(self._settings, plan, topics)
+        archiver = None
+        if store:
+            tail = ArchiveTail(settings.kafka, topics, plan, sources)
+            archiver = Archiver(store, sources, tail, settings.archive.write_seconds, self._metrics)
+        return engine, plan, TotalsStore(settings, plan, topics), archiver
 
     def _publish(self, outcomes: Stage[Outcome], feed: Feed, committer: Committer, began: float) -> None:
         exit_at, settled, held_back, give_up_at = self._context.exit_at, False, False, math.inf
@@ -146,6 +186,7 @@ class Assignment:
             while outcome:
                 self._metrics.health.beat()
                 committer.add(outcome)
+                self._wait_for_archive()
                 if not outcome.step.replay:
                     self._follow_engine(outcome.status, began)
                 outcome = outcomes.get(0) if committer.has_room else None
@@ -156,11 +197,13 @@ class Assignment:
                     return
             self._context.lists.refresh()
             self._attend()
+            self._wait_for_archive()
+            chores_are_done = not self._chores or self._chores.are_done()
             if committer.due:
                 held_back = not self._commit(committer)
             if exit_at is not None and self._phase is Phase.ACTIVE and reached(committer.positions, exit_at):
                 # Stay until the others are done, to take over from any that dies.
-                if self._cluster.has_committed(exit_at, except_for=self._partitions):
+                if chores_are_done and self._cluster.has_committed(exit_at, except_for=self._partitions):
                     feed.stop.set()
                 elif not settled:
                     self._commit(committer, last=(settled := True))
@@ -171,6 +214,19 @@ class Assignment:
         if committed := committer.commit(self._identity, last):
             self._context.recreated, self._context.admitted, self._context.failures = False, True, 0
         return committed
+
+    def _wait_for_archive(self) -> None:
+        """While it has no room, the other stages come to a halt behind this one."""
+        if archiver := self._archiver:
+            archiver.attend()
+            while archiver.full:
+                self._metrics.health.beat()
+                archiver.attend(_TURN_SECONDS)
+                self._attend()
+
+    @property
+    def _is_paused(self) -> bool:
+        return self._decoder.waiting or bool(self._archiver and self._archiver.failing)
 
     def _wait_for_broker(self, unexplained_seconds: float) -> None:
         self._metrics.health.beat()
@@ -193,7 +249,7 @@ class Assignment:
     def _attend(self) -> None:
         """Stay in the group. Blocks through a rebalance or an outage, and raises if the assignment ends."""
         health = self._metrics.health
-        if self._context.stop.is_set() and (self._phase is not Phase.ACTIVE or self._decoder.waiting):
+        if self._context.stop.is_set() and (self._phase is not Phase.ACTIVE or self._is_paused):
             raise Cancelled
         if time.monotonic() < self._next_group_poll:
             return
@@ -204,9 +260,9 @@ class Assignment:
                 log.error("%s: lost the broker. Waiting for it", self._settings.kafka.bootstrap_servers)
             if self._context.stop.is_set():
                 raise Cancelled
-        if health.phase is Phase.WAITING and not self._decoder.waiting:
+        if health.phase is Phase.WAITING and not self._is_paused:
             log.info("Back in touch. Going on")
-        health.phase = Phase.WAITING if self._decoder.waiting else self._phase
+        health.phase = Phase.WAITING if self._is_paused else self._phase
         self._next_group_poll = time.monotonic() + _GROUP_POLL_SECONDS
         if self._group.partitions != self._partitions or self._group.topic_changed():
             raise Reassigned

@@ -43,11 +43,13 @@ def compaction_refusal(topic: str) -> UsageError:
 
 
 @contextmanager
-def connected(settings: Settings) -> Iterator[Cluster]:
+def connected(settings: Settings, first_time: bool = False) -> Iterator[Cluster]:
     """Creates the output topics where they are missing. Leaving the block leaves the group."""
     kafka, service = settings.kafka, settings.service
     with Topics(kafka) as topics:
         topic = topics.require(kafka.input_topic)
+        if kafka.conversions_topic and first_time:
+            topics.require(kafka.conversions_topic)
         topics.ensure(kafka.output_topic, configs=_UNCOMPACTED)
         # A dead letter is the whole record and some headers.
         roomy = {"max.message.bytes": str(topics.message_bytes(topic.name) + 2 * HEADROOM)}

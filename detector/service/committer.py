@@ -5,11 +5,14 @@ import os
 import socket
 import time
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
+from detector.archive.writing import now_us
 from detector.engine.verdicts import Status
 from detector.kafka.topics import Offsets, Topic
 from detector.messages.metrics import Tally
+from detector.service.archiver import Archiver
 from detector.service.commit_metadata import VERSION, CommitMetadata
 from detector.service.context import Context
 from detector.service.judging import Outcome
@@ -42,8 +45,10 @@ class Committer:
         snapshots: Snapshots,
         ownership: Ownership,
         names: NameGuard,
+        archiver: Archiver | None,
         context: Context,
     ) -> None:
+        self._archiver, self._notifier = archiver, context.notifier
         self._topic, self._plan, self._outbox = topic, plan, outbox
         self._totals_store, self._snapshots, self._metrics = totals_store, snapshots, context.metrics
         self._parse_guard, self._names, self._sizer = parse_guard, names, context.sizer
@@ -65,6 +70,8 @@ class Committer:
         if outcome.counted and outcome.step.replay:
             self._totals_store.add_replayed(outcome.counted)
         if outcome.step.replay:
+            if self._archiver:
+                self._archiver.add_replayed(outcome.archived, outcome.step.positions)
             return
         self._parse_guard.observe(outcome)
         self._held.append(outcome)
@@ -162,9 +169,18 @@ class Committer:
             totals_store.wait_for_more()
         self.flags, self.dead_letters = self.flags + len(flags), self.dead_letters + len(letters)
         self._report(waiting, latest.status)
+        if self._archiver:
+            self._archiver.add([each.archived for each in waiting if each.archived], positions, now_us())
         if snapshot:
-            self._snapshots.save(snapshot)
+            self.once_archived(lambda: self._snapshots.save(snapshot))
         return True
+
+    def once_archived(self, save: Callable[[], None]) -> None:
+        """A snapshot that got ahead of the archive would be of no use after a crash."""
+        if self._archiver:
+            self._archiver.when_written(save)
+        else:
+            save()
 
     def _claim(self, latest: Outcome, last: bool) -> None:
         """Send a `metrics` message, where one is due."""
@@ -175,9 +191,7 @@ class Committer:
             return
         self._next_metrics = time.monotonic() + METRICS_SECONDS
         lag, worker = sum(latest.step.lag.values()), f"{socket.gethostname()}-{os.getpid()}"
-        message = self._tally.message(
-            status=latest.status, lag=lag, now_us=time.time_ns() // 1000, worker=worker
-        )
+        message = self._tally.message(status=latest.status, lag=lag, now_us=now_us(), worker=worker)
         offset = self._outbox.claim(message)
         if not self._claimed:
             self._ownership.confirm(offset, self._metrics.health.beat)
@@ -185,6 +199,8 @@ class Committer:
 
     def _report(self, outcomes: list[Outcome], status: Status) -> None:
         for outcome in outcomes:
+            for notice in outcome.notices:
+                self._notifier.send(notice)
             if clicks := outcome.counted:
                 self._metrics.committed(clicks.frame, clicks.verdicts, clicks.times_ms)
                 self.records += len(clicks.frame)

@@ -5,10 +5,12 @@ import threading
 from dataclasses import dataclass, field
 
 from detector.api import new_engine
+from detector.archive.store import Store
 from detector.engine.core import Engine
 from detector.kafka.topics import Offsets
 from detector.monitoring import catalogue
 from detector.monitoring.metrics import Metrics
+from detector.notifications import Notifier
 from detector.service.lists import WatchedLists
 from detector.service.snapshots import Timer
 from detector.service.transaction_size import TransactionSizer
@@ -24,6 +26,8 @@ class Context:
     lists: WatchedLists
     sizer: TransactionSizer
     snapshot_timer: Timer
+    notifier: Notifier
+    archive: Store | None
     stop: threading.Event = field(default_factory=threading.Event)
     exit_at: Offsets | None = None
     """With --exit-at-end, where the input ended when the worker started."""

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections.abc import Collection
 
 import numpy as np
 
@@ -29,10 +30,15 @@ class RetryingDecoder:
     """Blocks for as long as a schema cannot be fetched: an outage says nothing about the records."""
 
     def __init__(
-        self, settings: InputSettings, health: Health, cancelled: threading.Event, topic: str
+        self,
+        settings: InputSettings,
+        health: Health,
+        cancelled: threading.Event,
+        topic: str,
+        keep: Collection[str] = (),
     ) -> None:
         self.waiting = False
-        self._decoder = RecordDecoder(settings, topic, self._before_request)
+        self._decoder = RecordDecoder(settings, topic, self._before_request, keep=keep)
         self._health, self._cancelled = health, cancelled
         self._lock = threading.Lock()
         self._sources: dict[str, str] = {}

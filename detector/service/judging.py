@@ -7,14 +7,17 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from detector.archive.hiding import Hiding
 from detector.engine.core import Engine
 from detector.engine.verdicts import Status, Verdict, Verdicts
 from detector.kafka.merge import Merged
+from detector.kafka.reader import by_row
+from detector.kafka.topics import Offsets
 from detector.messages.flags import FlagWriter
 from detector.messages.incidents import IncidentWriter, incident_messages
-from detector.messages.privacy import Privacy
 from detector.messages.wire import Message
 from detector.monitoring.metrics import Metrics
+from detector.notifications import IncidentWatch, Notice
 from detector.service.feed import Step
 from detector.service.lists import WatchedLists
 from detector.service.outbox import DeadLetter
@@ -42,6 +45,9 @@ class Outcome:
     flags: list[Message] = field(default_factory=list)
     incidents: list[Message] = field(default_factory=list)
     dead_letters: list[DeadLetter] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
+    archived: Counted | None = None
+    """With an archive, the clicks whole, less what is hidden."""
     snapshot: Snapshot | None = None
     """The state at the end of the step, to be saved once the step is committed."""
 
@@ -55,11 +61,13 @@ class Judge:
         snapshots: Snapshots,
         metrics: Metrics,
         message_bytes: int,
+        archive_from: Offsets | None,
     ) -> None:
+        self._archive_from, self._hiding = archive_from, Hiding(settings)
+        self._watch = IncidentWatch(settings, engine.aliases)
         self._engine, self._lists, self._snapshots, self._metrics = engine, lists, snapshots, metrics
         self._topic, self._message_bytes = settings.kafka.input_topic, message_bytes
         self._flags, self._incidents = FlagWriter(settings), IncidentWriter(settings, engine.aliases)
-        self._privacy = Privacy(settings)
 
     def outcomes(self, steps: Iterable[Step]) -> Iterator[Outcome]:
         status = self._engine.status()
@@ -81,6 +89,10 @@ class Judge:
         )
         outcome.counted = Counted(billed, verdicts, clicks.partitions, clicks.offsets, clicks.times_ms)
         cases = self._incidents.cases(clicks.batch, verdicts)
+        outcome.notices = self._watch.notices(cases)
+        if self._archive_from and (clicks.offsets >= by_row(self._archive_from, clicks.partitions)).any():
+            frame, shown = self._hiding.clicks(clicks.batch, verdicts)
+            outcome.archived = replace(outcome.counted, frame=frame, verdicts=shown)
         if outcome.step.replay:
             return
         with self._metrics.timing("publish"):
@@ -91,7 +103,7 @@ class Judge:
             outcome.flags = self._flags.write(clicks.batch, verdicts, sources, self._message_bytes)
             outcome.incidents = incident_messages(cases)
             if len(rejected := np.flatnonzero(verdicts.verdict == Verdict.REJECTED)):
-                causes = map(self._privacy.cause, clicks.frame.get_column("rejection").gather(rejected))
+                causes = map(self._hiding.cause, clicks.frame.get_column("rejection").gather(rejected))
                 found = zip(clicks.originals(rejected), causes, _places(clicks, rejected), strict=True)
                 outcome.dead_letters = [DeadLetter(*record, cause, *place) for record, cause, place in found]
 

@@ -12,8 +12,8 @@ from detector.service.judging import Outcome
 
 log = logging.getLogger(__name__)
 
-_NEARLY_ALL = 0.95
-_FEWEST_RECORDS = 20
+NEARLY_ALL = 0.95
+FEWEST_RECORDS = 20
 _MOST_RECORDS = 10_000
 _MOST_BYTES = 32 << 20
 _GRACE_SECONDS = 3
@@ -37,7 +37,7 @@ class ParseFailureGuard:
             self._causes.update(letter.cause.partition(": ")[0] for letter in outcome.dead_letters)
             self._examples = [
                 (letter.schema_id or b"") + (letter.value or b"")
-                for letter in outcome.dead_letters[:_FEWEST_RECORDS]
+                for letter in outcome.dead_letters[:FEWEST_RECORDS]
             ]
             self._held_bytes += sum(len(letter.value or b"") for letter in outcome.dead_letters)
             self._since = self._since or time.monotonic()
@@ -46,7 +46,7 @@ class ParseFailureGuard:
         """False while there is too little to go by. Raises where a new group rejects nearly everything."""
         rejected = self._causes.total()
         seen = rejected + self._readable
-        if not self._since or rejected < _NEARLY_ALL * seen:
+        if not self._since or rejected < NEARLY_ALL * seen:
             self.proven |= self._readable > 0
             self._start_over()
             return True
@@ -55,7 +55,7 @@ class ParseFailureGuard:
             last_chance or waited or seen >= _MOST_RECORDS or self._held_bytes > _MOST_BYTES
         ):
             return False
-        if seen >= _FEWEST_RECORDS:
+        if seen >= FEWEST_RECORDS:
             summary = f"{self._topic}: {rejected:,} of {seen:,} records are no readable clicks"
             cause = self._causes.most_common(1)[0][0]
             if not self.proven:

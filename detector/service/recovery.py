@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from detector.archive.cut import Source
 from detector.engine.core import Engine
 from detector.kafka.topics import Commit, Offsets, Topic, Topics
 from detector.service.commit_metadata import CommitMetadata, read_metadata
@@ -39,6 +40,8 @@ class Plan:
     proven: bool = False
     clock_us: int | None = None
     """The event time at `resume`, where there is anything before it."""
+    archived: Offsets = field(default_factory=dict)
+    """The archive lacks the clicks from here on."""
 
 
 class Recovery:
@@ -64,6 +67,7 @@ class Recovery:
         snapshots: Snapshots,
         blank_engine: Callable[[], Engine],
         recreated: bool,
+        archived: Mapping[int, Source],
     ) -> tuple[Plan, Engine]:
         """Decide where to resume, and give the engine as it stands at `replay_from`."""
         engine = blank_engine()
@@ -75,6 +79,7 @@ class Recovery:
         if isinstance(snapshot, Snapshot) and not committed and not self._others and not recreated:
             self._notice_forgotten_group(snapshot)
         self._find_resume(partitions, committed)
+        self.plan.archived = {each: self._archived_to(each, archived.get(each)) for each in partitions}
         try:
             if isinstance(snapshot, Unusable):
                 raise snapshot
@@ -84,7 +89,9 @@ class Recovery:
             self._rebuild(why, first_start=not committed and not isinstance(snapshot, Snapshot))
         for partition, metadata in self.plan.metadata.items():
             # Clicks that no published total includes yet must be seen again, whatever the horizon.
-            earliest = min(self.plan.replay_from[partition], metadata.totals.counted)
+            earliest = min(
+                self.plan.replay_from[partition], metadata.totals.counted, self.plan.archived[partition]
+            )
             self.plan.replay_from[partition] = max(earliest, self._starts[partition])
         return self.plan, engine
 
@@ -156,6 +163,19 @@ class Recovery:
             )
         return min(max(commit.offset, start), end)
 
+    def _archived_to(self, partition: int, source: Source | None) -> int:
+        """An archive that is new to a partition begins where the group stands, as after a reset."""
+        resume = self.plan.resume[partition]
+        ends = [span.end for span in source.spans if span.start <= resume] if source else []
+        if not ends or partition not in self.plan.metadata:
+            return resume
+        if ends[-1] < self._starts[partition] <= self.plan.metadata[partition].offset:
+            self._report_gap(
+                f"`{self._topic.name}` partition {partition}: offsets {ends[-1]} to "
+                f"{self._starts[partition] - 1} were lost to retention or deleted before they were archived"
+            )
+        return min(max(ends[-1], self._starts[partition]), resume)
+
     def _restore(self, snapshot: Snapshot, snapshots: Snapshots, engine: Engine) -> None:
         plan, origin = self.plan, snapshot.origin
         if not snapshots.fits(engine, origin.fingerprint):
@@ -167,6 +187,8 @@ class Recovery:
             for partition, offset in origin.offsets.items()
         ):
             raise Unusable("does not match the group's offsets")
+        if any(offset > plan.archived[partition] for partition, offset in origin.offsets.items()):
+            raise Unusable("is ahead of the archive")
         if (horizon := self._horizon_us()) and origin.clock_us and origin.clock_us < horizon - HOUR_US:
             raise Unusable("is older than a rebuild reaches")
         try:

@@ -82,7 +82,11 @@ class Snapshots:
         """Clicks read with another mapping would have made another state."""
         changed = self._settings.input.model_dump(mode="json", exclude_defaults=True)
         reading = msgspec.json.encode(
-            {name: value for name, value in changed.items() if not name.startswith("registry_")},
+            {
+                name: value
+                for name, value in changed.items()
+                if not name.startswith(("registry_", "conversion_"))
+            },
             order="sorted",
         )
         return f"{engine.fingerprint}-{_digest(reading)}"

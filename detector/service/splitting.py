@@ -49,6 +49,8 @@ def split(outcome: Outcome, room: int, before: Status) -> tuple[Outcome, Outcome
         counted=_rows(clicks, 0, cut),
         flags=outcome.flags[:flags],
         incidents=outcome.incidents,
+        notices=outcome.notices,
+        archived=outcome.archived and _rows(outcome.archived, 0, cut),
         dead_letters=outcome.dead_letters[:letters],
     )
     rest = replace(
@@ -56,6 +58,8 @@ def split(outcome: Outcome, room: int, before: Status) -> tuple[Outcome, Outcome
         counted=_rows(clicks, cut, len(sizes)),
         flags=outcome.flags[flags:],
         incidents=[],
+        notices=[],
+        archived=outcome.archived and _rows(outcome.archived, cut, len(sizes)),
         dead_letters=outcome.dead_letters[letters:],
     )
     return first, rest

@@ -18,15 +18,14 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.engine.verdicts import THRESHOLD, Verdict
 from detector.kafka.reader import Reader, by_row
 from detector.kafka.topics import Offsets, Topics
-from detector.messages.flags import read_flag
 from detector.messages.totals import Ledger
 from detector.messages.wire import Message
 from detector.service.commit_metadata import TotalsMark
 from detector.service.judging import Counted
 from detector.service.outbox import output_headers
+from detector.service.published_flags import PublishedFlags
 from detector.service.recovery import Plan
 from detector.settings import Settings
 from detector.units import HOUR_US
@@ -54,7 +53,7 @@ class TotalsStore:
         self._counted = plan.resume | {partition: mark.counted for partition, mark in self._marks.items()}
         self._open_from_us = _BEFORE_ALL_US
         self._close_before(max((mark.open_from_us for mark in self._marks.values()), default=_BEFORE_ALL_US))
-        self._tail_flags: dict[tuple[int, int], tuple[Verdict, bool, float]] = {}
+        self._tail_flags = PublishedFlags(self._counted)
         self._parts = self._carry_on(topics)
         self.checkpoint, self.checkpoint_ms, self._messages = "", 0, 0
         self._unpublished_clicks = 0
@@ -85,7 +84,10 @@ class TotalsStore:
             hours = clicks.frame.get_column("timestamp").fill_null(0).to_numpy() // HOUR_US
             self.add(_subset(clicks, moved & (hours >= (self._plan.clock_us or 0) // HOUR_US)))
         if (uncounted := uncounted & ~moved).any():
-            self.add(self._as_published(_subset(clicks, uncounted)))
+            tail = _subset(clicks, uncounted)
+            self.add(
+                replace(tail, verdicts=self._tail_flags.amended(tail.verdicts, tail.partitions, tail.offsets))
+            )
 
     def publish(self, positions: Offsets, clock_us: int | None) -> list[Message]:
         """The totals to send with the commit of `positions`. It may begin a new `checkpoint`."""
@@ -97,7 +99,7 @@ class TotalsStore:
         if anew:
             self.checkpoint, self.checkpoint_ms, self._messages = _new_name(), now_ms, 0
         messages = self._ledger.changed(_new_name(), everything=anew)
-        self._counted, self._unpublished_clicks, self._tail_flags = positions, 0, {}
+        self._counted, self._unpublished_clicks, self._tail_flags = positions, 0, PublishedFlags({})
         if clock_us is not None:
             self._forget_old_hours(min(clock_us, now_ms * 1000))
         return messages
@@ -168,7 +170,7 @@ class TotalsStore:
                     flags = records.take(records.has_headers(flag_headers))
                     flag_count += len(flags)
                     if has_tail:
-                        self._note_tail_flags(flags.values(), partitions)
+                        self._tail_flags.add(flags.values())
                     if len(totals) + flag_count >= mark.messages:
                         return totals
         log.warning(
@@ -176,25 +178,6 @@ class TotalsStore:
             topic.name,
         )
         return None
-
-    def _note_tail_flags(self, values: list[bytes | None], partitions: Collection[int]) -> None:
-        for source, verdict, unbillable, score in map(read_flag, filter(None, values)):
-            partition, offset = source["partition"], source["offset"]
-            if partition in partitions and offset >= self._counted[partition]:
-                self._tail_flags[partition, offset] = (verdict, unbillable, score)
-
-    def _as_published(self, clicks: Counted) -> Counted:
-        verdict, unbillable, score = (
-            clicks.verdicts.verdict,
-            clicks.verdicts.unbillable,
-            clicks.verdicts.score,
-        )
-        verdict[verdict < Verdict.REJECTED], unbillable[:] = Verdict.VALID, False
-        score.clip(max=THRESHOLD, out=score)
-        for row, place in enumerate(zip(clicks.partitions.tolist(), clicks.offsets.tolist(), strict=True)):
-            if (flag := self._tail_flags.get(place)) and verdict[row] == Verdict.VALID:
-                verdict[row], unbillable[row], score[row] = flag
-        return clicks
 
 
 def _new_name() -> str:

@@ -7,12 +7,16 @@ from contextlib import ExitStack, suppress
 
 from kafka import errors
 
+from detector.archive.hiding import Hiding
+from detector.archive.store import Store
+from detector.archive.writing import open_for_writing
 from detector.errors import UsageError
 from detector.kafka.failures import Refused, Unreachable, describe, explained, is_refusal, refusal
 from detector.kafka.topics import MissingTopic
 from detector.monitoring.health import Phase
 from detector.monitoring.metrics import Metrics
 from detector.monitoring.server import serving
+from detector.notifications import Notifier
 from detector.service.assignment import Assignment, Reassigned
 from detector.service.cluster import Cluster, connected
 from detector.service.context import Context
@@ -37,13 +41,25 @@ class Worker:
             raise UsageError(
                 f"`{kafka.input_topic}` cannot be both input and output. Name another --output-topic"
             )
+        if kafka.conversions_topic and not settings.archive.path:
+            raise UsageError("--conversions-topic needs --archive, since only a review reads conversions")
+        if kafka.conversions_topic in (kafka.output_topic, kafka.dead_letter_topic):
+            raise UsageError(f"`{kafka.conversions_topic}` is an output. Name another --conversions-topic")
         check_state_dir(settings.service.state_dir)
         self.metrics = Metrics(settings, kafka.group_id)
         lists, timer = (
             WatchedLists(settings, self.metrics),
             Timer(settings.service.snapshot_seconds),
         )
-        self._context = Context(settings, self.metrics, lists, TransactionSizer(self.metrics), timer)
+        self._context = Context(
+            settings,
+            self.metrics,
+            lists,
+            TransactionSizer(self.metrics),
+            timer,
+            Notifier(settings),
+            _open_archive(settings),
+        )
         self._exit_at_end = exit_at_end
         self._topic_id: str | None = None
         self._turned_away_since: float | None = None
@@ -61,7 +77,8 @@ class Worker:
             cluster: Cluster | None = None
             # A broker that has answered, but cannot serve just now, is tried again below.
             with explained(settings.kafka), suppress(errors.RetriableError):
-                cluster = clients.enter_context(connected(settings))
+                cluster = clients.enter_context(connected(settings, first_time=True))
+            whole_run.callback(self._context.notifier.close)
             whole_run.enter_context(serving(self.metrics, settings.monitoring))
             while not self._context.stop.is_set():
                 try:
@@ -152,3 +169,12 @@ class Worker:
             log.error(
                 "%s. Starting over from the committed offsets, for as long as it takes", describe(error)
             )
+
+
+def _open_archive(settings: Settings) -> Store | None:
+    if not (path := settings.archive.path):
+        return None
+    try:
+        return open_for_writing(path, Hiding(settings).hidden)
+    except OSError as error:
+        raise UsageError(f"{path}: cannot open the archive ({error.strerror})") from None

@@ -20,6 +20,8 @@ class KafkaSettings(Section):
     """Brokers to connect to, separated by commas."""
     input_topic: TopicName = "clicks"
     """The topic that holds the clicks."""
+    conversions_topic: TopicName | None = None
+    """A topic of conversions, to be kept in the archive for reviews."""
     output_topic: TopicName = "fraud-flags"
     """The topic for flags, incidents, totals and metrics. Dead letters go to this name plus `.dead`."""
     group_id: str = Field(default="click-fraud-detector", min_length=1)

@@ -2,8 +2,7 @@ import json
 
 import pytest
 
-from detector.engine.verdicts import Verdict
-from detector.messages.flags import FlagWriter, read_flag
+from detector.messages.flags import FlagWriter
 from detector.settings import Settings
 from tests.judged import START_US, judged
 
@@ -99,7 +98,7 @@ def test_an_oversized_flag_is_shortened_and_keeps_its_id(field, limit):
     assert len(key) + len(value) <= limit
     assert (flag["shortened"], flag["source"], flag["flag_id"]) == (True, SOURCE, flag_id(click, SOURCE))
     assert flag["reasons"][0]["code"] == "device_rate"
-    assert read_flag(value) == (SOURCE, Verdict.SUSPICIOUS, False, 0.81)
+    assert (flag["verdict"], flag["unbillable"], flag["score"]) == ("suspicious", False, 0.81)
 
 
 def test_a_flag_that_fits_is_left_alone():
