@@ -45,6 +45,7 @@ ROWS = {
     for row in (
         Row(Backlog("plain"), ("plain", "bare"), 1, ("bare", "bare_orjson", "quix", "recipe")),
         Row(Backlog("flagged", fraud_share=0.305)),
+        Row(Backlog("archive", settings=("archive.path={folder}/archive",)), target=0.8),
         Row(Backlog("lz4", producer={"compression.type": "lz4"})),
         Row(Backlog("zstd", producer={"compression.type": "zstd"})),
         Row(Backlog("nested", nested_json, settings=NESTED_MAP)),
@@ -78,6 +79,7 @@ def timed(command):
 
 def run_ours(broker, topic, count, settings):
     with broker.scratch_name() as name, tempfile.TemporaryDirectory() as state:
+        settings = [setting.replace("{folder}", state) for setting in settings]
         figures, _ = timed([*rig.detector_command(broker, topic, name, state, settings), "--exit-at-end"])
         # Speed counts for nothing unless every click was read and judged.
         kafka = KafkaSettings(bootstrap_servers=broker.address)
