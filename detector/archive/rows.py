@@ -9,12 +9,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from detector.archive.layout import CLICKS, STAND_INS, TIMES_AS_NUMBERS, without_unused_stand_ins
-from detector.engine.scores import CATEGORY_NAMES, on_flagged_rows
-from detector.engine.verdicts import Category, Flags, Reason, Verdict, Verdicts
+from detector.engine.scores import CATEGORY_NAMES, VERDICT_NAMES, on_flagged_rows
+from detector.engine.verdicts import Category, Flags, Reason, Verdicts
 from detector.events.batch import ALL_FIELDS, ClickBatch
 from detector.events.kept import KEPT
-
-VERDICT_NAMES = pl.Series("verdict", [verdict.name.lower() for verdict in Verdict])
 
 _encode = msgspec.json.Encoder().encode
 _decode_evidence = msgspec.json.Decoder(list[Reason]).decode
@@ -32,8 +30,8 @@ def click_rows(frame: pl.DataFrame, verdicts: Verdicts) -> pl.DataFrame:
         pl.Series("allowed", verdicts.allowed),
         on_flags(";".join([reason.code for reason in why]) for why in flags.reasons).alias("reasons"),
         on_flags(_encode(why).decode() for why in flags.reasons).alias("evidence"),
-        on_flags(model or "" for model in flags.models).replace("", None).alias("model"),
-        on_flags(culprit or "" for culprit in flags.culprits).replace("", None).alias("culprit"),
+        on_flags(flags.models).alias("model"),
+        on_flags(flags.culprits).alias("culprit"),
     ]
     if kept := {name.removeprefix(KEPT): frame[name] for name in frame.columns if name.startswith(KEPT)}:
         columns.append(pl.DataFrame(kept).to_struct("dimensions").struct.json_encode())

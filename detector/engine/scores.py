@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from detector.engine.verdicts import Category, Verdict, Verdicts
 
-_NAMES = pl.Series("verdict", [verdict.name.lower() for verdict in Verdict])
+VERDICT_NAMES = pl.Series("verdict", [verdict.name.lower() for verdict in Verdict])
 CATEGORY_NAMES = pl.Series("category", [each.name.lower() if each else None for each in Category])
 
 
-def on_flagged_rows(verdicts: Verdicts, texts: Iterable[str]) -> pl.Series:
+def on_flagged_rows(verdicts: Verdicts, texts: Iterable[str | None]) -> pl.Series:
     """A text for each flag, spread over the batch's rows. The others are null."""
     spread = pl.Series([None, *texts], dtype=pl.String)
     which = np.zeros(len(verdicts.verdict), np.uint32)
@@ -30,7 +30,7 @@ def scores_frame(
             pl.Series("row", rows, pl.Int64),
             frame.get_column("click_id"),
             pl.Series("score", verdicts.score.astype(np.float64).round(4), nan_to_null=True),
-            _NAMES[verdicts.verdict.astype(np.uint32)],
+            VERDICT_NAMES[verdicts.verdict.astype(np.uint32)],
             on_flagged_rows(verdicts, codes).alias("reasons"),
             CATEGORY_NAMES[verdicts.category.astype(np.uint32)],
         ]

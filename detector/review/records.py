@@ -43,6 +43,7 @@ _TEXTS = {
     "campaign": "campaign_id",
     "country": "country",
 }
+_ARCHIVED_KEYS = ("click", "address", "subnet", "block")
 _CROWD_REASONS = ["publisher_repeaters", "publisher_strangers"]
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
@@ -54,7 +55,13 @@ def _positive(keys: Keys) -> Keys:
 
 def conversion_rows(frame: pl.DataFrame) -> pl.DataFrame:
     readable = frame.filter(pl.col("rejection").is_null())
-    return pl.DataFrame([_positive(keys_of(readable["click_id"])), readable["timestamp"]], CONVERSIONS)
+    rows = pl.DataFrame([_positive(keys_of(readable["click_id"])), readable["timestamp"]], CONVERSIONS)
+    return rows.with_columns(_archived_keys(readable))
+
+
+def _archived_keys(frame: pl.DataFrame) -> list[pl.Series]:
+    """An archive that hides a field keeps what could no longer be worked out from it."""
+    return [frame[f"{key}_key"].alias(key) for key in _ARCHIVED_KEYS if f"{key}_key" in frame]
 
 
 class ClickRows:
@@ -75,11 +82,13 @@ class ClickRows:
             self._placeholders.drop_known(columns)
             parse_addresses(*columns.text_of(live.ADDRESS), groups, keys[live.ADDRESS], keys[live.SUBNET])
         further = {"placement": frame["placement_id"], **self._networks.describe(groups).to_dict()}
+        further |= {name: frame[name] for name in ("asn", "network_list") if name in frame}
         further |= {column: frame[f"kept.{name}"] for column, name in self.fields.items()}
         reasons = on_flagged_rows(verdicts, (why[0].code for why in verdicts.flags.reasons))
         reason, delay = pl.lit(reasons), (pl.col("timestamp") - pl.col("impression_time")) / SECOND
         declared = (reasons == "declared_crawler").fill_null(False)
         scripts = declared.clone().scatter(declared.arg_true(), is_tool(frame["user_agent"].filter(declared)))
+        scripts = frame.get_column("scripted", default=scripts)
         category = pl.lit(pl.Series(verdicts.category))
         table = frame.select(
             pl.Series("row", rows),
@@ -105,7 +114,7 @@ class ClickRows:
             & (scripts | ~declared)
             & pl.Series(~verdicts.allowed),
         )
-        return table.filter(readable)
+        return table.with_columns(_archived_keys(frame)).filter(readable)
 
 
 def _blocks(groups: Groups) -> Keys:
