@@ -7,8 +7,8 @@ from typer.testing import CliRunner
 
 from detector.api import new_engine
 from detector.cli.main import app
+from detector.demo import play
 from detector.demo.answer import print_answer
-from detector.demo.play import play
 from detector.settings import load_settings
 
 
@@ -35,7 +35,7 @@ def test_the_live_view_fits_a_small_terminal_and_the_review_can_be_left_out(monk
     monkeypatch.setenv("TERM", "xterm")
     screen, settings = io.StringIO(), load_settings(None, {"review.enabled": False})
     console = Console(file=screen, force_terminal=True, force_interactive=True, width=80, height=24)
-    evaluation, data = play(console, new_engine(settings), seed=1, seconds=0)
+    evaluation, data = play.play(console, new_engine(settings), seed=1, seconds=0)
     shown = re.sub(r"\x1b\[[?\d;]*\w", "", screen.getvalue())
     assert shown.count("clicks flagged") > 10
     pictures = [picture.splitlines() for picture in shown.split("\r") if "clicks flagged" in picture]

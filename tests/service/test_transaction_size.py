@@ -39,7 +39,7 @@ def test_a_divided_batch_loses_and_doubles_nothing_when_a_part_fails(pipeline, c
 
 
 @pytest.mark.cluster
-def test_a_snapshot_is_taken_though_no_shift_lasts_its_interval(pipeline, clicks, monkeypatch, tmp_path):
+def test_a_snapshot_is_taken_though_no_assignment_lasts_its_interval(pipeline, clicks, monkeypatch, tmp_path):
     def fail_with_new_clicks(producer, topic, commits, membership):
         if commits[0].offset > 1000:
             raise errors.KafkaTimeoutError("no answer")
