@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -24,6 +24,8 @@ from detector.events.batch import ClickBatch
 from detector.settings import Settings
 
 _DIGEST_DIGITS = 20
+_RANK = pl.col("position").rank("ordinal").cast(pl.Int64) - 1
+_PLACES = pl.Schema({"row": pl.Int64(), "source": pl.Categorical(), "position": pl.Int64()})
 _ROWS_AT_ONCE = 500_000
 
 
@@ -34,6 +36,17 @@ class Added:
     new: Counter[Table] = field(default_factory=Counter)
     known: Counter[Table] = field(default_factory=Counter)
     """Rows that the archive held already."""
+    places: pl.DataFrame = field(default_factory=_PLACES.to_frame)
+    """Where it holds each click, in the order of their rows in the input."""
+
+    def placed(self, judged: tuple[ClickBatch, Verdicts]) -> tuple[ClickBatch, Verdicts]:
+        """A batch that was added, with its clicks' `source` and `position`."""
+        batch, rows = judged[0], judged[0].frame["row"]
+        first, stop = self.places["row"].search_sorted(
+            pl.Series([rows.min(), (rows + 1).max()], dtype=pl.Int64)
+        )
+        frame = batch.frame.join(self.places[first:stop], "row", "left", maintain_order="left")
+        return replace(batch, frame=frame.cast({"source": pl.String})), judged[1]
 
 
 @dataclass(slots=True)
@@ -49,7 +62,15 @@ class _Input:
     def rows(self) -> pl.LazyFrame:
         """A row's position is its rank among the file's readable records."""
         rows = pl.scan_parquet(self.parts, glob=False)
-        return rows.with_columns(pl.col("position").rank("ordinal").cast(pl.Int64) - 1)
+        return rows.with_columns(_RANK)
+
+    def places(self, held: pl.DataFrame) -> pl.DataFrame:
+        rows = pl.scan_parquet(self.parts, glob=False).select(_RANK, row="position").collect()
+        return (
+            rows.join(held, "position", "left")
+            .select("row", pl.col("source").fill_null(self.id), position=pl.coalesce("held_at", "position"))
+            .cast(_PLACES)
+        )
 
 
 class Addition:
@@ -62,12 +83,14 @@ class Addition:
         self._inputs: dict[tuple[Table, str], _Input] = {}
         self._parts = self._conversions = 0
 
-    def add_clicks(self, batch: ClickBatch, verdicts: Verdicts) -> None:
-        """A batch as `open_clicks` gives it, with its live verdicts."""
-        rows = click_rows(*self._hiding.clicks(batch, verdicts))
+    def add_clicks(self, batch: ClickBatch, verdicts: Verdicts) -> tuple[ClickBatch, Verdicts]:
+        """A batch as `open_clicks` gives it, with its live verdicts. Gives it back as it is stored."""
+        frame, shown = self._hiding.clicks(batch, verdicts)
+        rows = click_rows(frame, shown)
         rows = rows.with_columns(batch.frame["file"], position=batch.frame["row"])
         rejected = batch.frame["file"].filter(verdicts.verdict == Verdict.REJECTED)
         self._spool("clicks", rows.filter(verdicts.readable), rejected)
+        return self._hiding.batch(batch, frame), shown
 
     def add_conversions(self, frame: pl.DataFrame) -> None:
         """A frame as `open_conversions` gives it."""
@@ -111,6 +134,8 @@ class Addition:
                 count = rows.select(pl.len()).collect().item()
                 held = already_held(archive, each.table, rows)
                 added.sources |= {each.id, *held["source"].unique()}
+                if each.table == "clicks":
+                    added.places = pl.concat([added.places, each.places(held)])
                 if each.id in archive.cut.sources or each.id in sources or len(held) == count:
                     added.known[each.table] += count
                     continue
@@ -129,6 +154,8 @@ class Addition:
                 if sources
                 else (archive.cut, True)
             )
+        # Of a file that is given twice, only the first is what the archive holds.
+        added.places = added.places.unique(["source", "position"], keep="first").sort("row")
         added.sources &= cut.sources.keys()
         return added if won else None
 

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from detector.archive.manifest import Hidden
+from detector.archive.view import KEY_CHECK
 from detector.engine.verdicts import Verdicts
 from detector.events.batch import ALL_FIELDS, TEXT_FIELDS, ClickBatch
 from detector.events.kept import KEPT
@@ -36,7 +37,7 @@ class Hiding(Privacy):
             },
             _listed(output.drop_fields),
             _listed(output.hash_fields),
-            self._hash(_ANY_TEXT) if self.hides_anything and output.hash_key else None,
+            self._hash(KEY_CHECK) if self.hides_anything and output.hash_key else None,
         )
         self._review_rows = ClickRows(settings) if self.hides_anything else None
 

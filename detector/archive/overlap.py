@@ -13,7 +13,7 @@ _LEAST_SHARE = 0.5
 
 
 def already_held(archive: Archive, table: Table, rows: pl.LazyFrame) -> pl.DataFrame:
-    """The `position` of each such row, and the `source` that holds it.
+    """The `position` of each such row, and the `source` that holds it, with its position there as `held_at`.
 
     Equal rows are no proof where they have no click id, since two servers may each log a click of one
     visitor in one second. Those count only if, while the two overlap, most of the file's rows are held.
@@ -21,21 +21,26 @@ def already_held(archive: Archive, table: Table, rows: pl.LazyFrame) -> pl.DataF
     ours = _fingerprints(rows, table, "position").collect(engine="streaming")
     times = ours["timestamp"].cast(pl.Int64).to_numpy()
     theirs = archive.query(
-        table, lambda held: _fingerprints(held, table, "source"), int(times.min()), int(times.max()) + 1
+        table,
+        lambda held: _fingerprints(held, table, "source", held_at="position"),
+        int(times.min()),
+        int(times.max()) + 1,
     )
-    pairs = _numbered(ours).join(_numbered(theirs), on=["timestamp", "digest", "copy"])
+    pairs = _numbered(ours, "position").join(
+        _numbered(theirs, "source", "held_at"), on=["timestamp", "digest", "copy"]
+    )
     first, last = pairs["timestamp"].min(), pairs["timestamp"].max()
     meanwhile = int(ours["timestamp"].is_between(first, last).sum()) if len(pairs) else 0
     if len(pairs) < len(ours) and (first == last or len(pairs) <= _LEAST_SHARE * meanwhile):
         pairs = pairs.filter("named")
-    return pairs.select("position", "source")
+    return pairs.select("position", "source", "held_at")
 
 
-def _fingerprints(rows: pl.LazyFrame, table: Table, kept: str) -> pl.LazyFrame:
+def _fingerprints(rows: pl.LazyFrame, table: Table, kept: str, **more: str) -> pl.LazyFrame:
     named = pl.col("click_id").is_not_null() | (pl.col("click_key").fill_null(0) != 0)
-    return rows.select("timestamp", kept, digest=pl.struct(_SAME[table]).hash(), named=named)
+    return rows.select("timestamp", kept, digest=pl.struct(_SAME[table]).hash(), named=named, **more)
 
 
-def _numbered(rows: pl.DataFrame) -> pl.DataFrame:
+def _numbered(rows: pl.DataFrame, *order: str) -> pl.DataFrame:
     """A file with a click twice still adds one to an archive that has it once."""
-    return rows.with_columns(copy=pl.int_range(pl.len()).over("timestamp", "digest"))
+    return rows.sort(order).with_columns(copy=pl.int_range(pl.len()).over("timestamp", "digest"))

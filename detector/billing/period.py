@@ -33,6 +33,12 @@ class Period:
     def beyond(self) -> str:
         return "~" if self.end_us is None else iso_time(self.end_us)
 
+    def widened(self, by_us: int) -> tuple[int | None, int | None]:
+        return (
+            None if self.start_us is None else self.start_us - by_us,
+            None if self.end_us is None else self.end_us + by_us,
+        )
+
     def holds(self, time: str) -> bool:
         return self.first <= time < self.beyond
 

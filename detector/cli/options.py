@@ -1,6 +1,9 @@
 """Options that several commands share, and the settings they add up to."""
 
 import re
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import copy
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -40,6 +43,25 @@ Ivt = Annotated[
     Path | None,
     typer.Option("--ivt", metavar="FILE", help="Write GIVT and SIVT by publisher, campaign and day, as CSV."),
 ]
+Archive = Annotated[
+    Path | None, typer.Option("--archive", metavar="DIR", help="The archive's folder. Default: archive.path.")
+]
+Findings = Annotated[
+    Path | None,
+    typer.Option("--findings", metavar="FILE", help="Write the review's findings, as JSON Lines."),
+]
+Report = Annotated[
+    Path | None,
+    typer.Option("--report", metavar="FILE", help="Write the HTML report, and the publisher CSV beside it."),
+]
+Publisher = Annotated[
+    str | None,
+    typer.Option(
+        "--publisher",
+        metavar="ID",
+        help="Make a page to send to this publisher: its own traffic, with ids masked.",
+    ),
+]
 
 
 class StrictCommand(TyperCommand):
@@ -64,11 +86,12 @@ class StrictCommand(TyperCommand):
 
 
 def period_from(
-    start: str | None, end: str | None, *, whole_hours: bool = False
+    start: str | None, end: str | None, *, whole_hours: bool = False, whole_units: bool = False
 ) -> tuple[int | None, int | None]:
     """`--from` and `--to` in microseconds since the epoch. The end is left out, and None is no bound.
 
     With `whole_hours`, `24h` counts back from the start of this hour, and a time within an hour is refused.
+    With `whole_units` it does so too, and `7d` counts from the start of this UTC day.
 
     >>> period_from("1970-01-01T01:00:02+01:00", None)
     (2000000, None)
@@ -77,7 +100,7 @@ def period_from(
     if whole_hours:
         now -= (now - _EPOCH) % _HOUR
     start_us, end_us = (
-        None if text is None else _time_us(option, text, now, whole_hours)
+        None if text is None else _time_us(option, text, now, whole_hours, whole_units)
         for option, text in (("--from", start), ("--to", end))
     )
     if start_us is not None and end_us is not None and start_us >= end_us:
@@ -85,9 +108,11 @@ def period_from(
     return start_us, end_us
 
 
-def _time_us(option: str, text: str, now: datetime, whole_hours: bool) -> int:
+def _time_us(option: str, text: str, now: datetime, whole_hours: bool, whole_units: bool) -> int:
     try:
         ago = re.fullmatch(r"(\d{1,5})([hd])", text)
+        if ago and whole_units:
+            now -= (now - _EPOCH) % _UNITS[ago[2]]
         time = now - int(ago[1]) * _UNITS[ago[2]] if ago else datetime.fromisoformat(text)
         time = time.replace(tzinfo=time.tzinfo or UTC)
         past = (time - _EPOCH) % _HOUR
@@ -127,6 +152,22 @@ def settings_from(
                 f"{key} is given two values, and the first would be lost. Give it once, as {both}"
             )
     return settings
+
+
+def archive_from(settings: "Settings") -> Path:
+    if settings.archive.path is None:
+        raise UsageError("no archive is named: add --archive DIR, or set archive.path")
+    return settings.archive.path
+
+
+@contextmanager
+def stopping_cleanly() -> Iterator[None]:
+    """Being stopped removes the drafts of output files, as Ctrl-C does."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _pairs(items: list[str] | None, usage: str) -> list[tuple[str, str]]:

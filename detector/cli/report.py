@@ -5,8 +5,16 @@ from typing import Annotated
 
 import typer
 
-from detector.cli.options import BootstrapServers, Config, From, Set, To, period_from, settings_from
-from detector.cli.scan import Publisher
+from detector.cli.options import (
+    BootstrapServers,
+    Config,
+    From,
+    Publisher,
+    Set,
+    To,
+    period_from,
+    settings_from,
+)
 from detector.errors import UsageError
 
 

@@ -1,19 +1,27 @@
 """`detector scan`: judge and review the clicks in files."""
 
-import signal
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Option
 
-from detector.cli.options import Config, From, Ivt, Map, Preset, Set, To, period_from, settings_from
+from detector.cli.options import (
+    Config,
+    Findings,
+    From,
+    Ivt,
+    Map,
+    Preset,
+    Publisher,
+    Report,
+    Set,
+    To,
+    period_from,
+    settings_from,
+    stopping_cleanly,
+)
 from detector.errors import UsageError
-
-Publisher = Annotated[
-    str | None,
-    Option(metavar="ID", help="Make a page to send to this publisher: its own traffic, with ids masked."),
-]
 
 
 def scan(
@@ -30,21 +38,19 @@ def scan(
     ] = None,
     start: From = None,
     end: To = None,
-    findings: Annotated[
-        Path | None, Option(metavar="FILE", help="Write the review's findings, as JSON Lines.")
-    ] = None,
+    findings: Findings = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write the flags, as JSON Lines.")] = None,
     scores: Annotated[
         Path | None, Option(metavar="FILE", help="Write every record's verdict, as CSV.")
     ] = None,
-    page: Annotated[
-        Path | None,
-        Option("--report", metavar="FILE", help="Write the HTML report, and the publisher CSV beside it."),
-    ] = None,
+    page: Report = None,
     publisher: Publisher = None,
     ivt: Ivt = None,
     rejected: Annotated[
         Path | None, Option(metavar="FILE", help="Write every rejected record's line and cause, as CSV.")
+    ] = None,
+    archive: Annotated[
+        Path | None, Option(metavar="DIR", help="Add the clicks, conversions and this review to an archive.")
     ] = None,
     mappings: Map = None,
     preset: Preset = None,
@@ -65,10 +71,8 @@ def scan(
 
     targets = {"--out": out, "--scores": scores, "--findings": findings, "--rejected": rejected, "--ivt": ivt}
     targets |= report_targets("--report", page)
-    job = ScanJob(settings, files, conversions or [], config, targets, Period(start_us, end_us), publisher)
-    # Being stopped should remove the drafts, as Ctrl-C does.
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
+    job = ScanJob(
+        settings, files, conversions or [], config, targets, Period(start_us, end_us), publisher, archive
+    )
+    with stopping_cleanly():
         job.run()
-    finally:
-        signal.signal(signal.SIGTERM, before)

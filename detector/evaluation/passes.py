@@ -64,7 +64,7 @@ def run_passes(
         final = Pass(ReportData(settings, outcome=outcome))
         recorder = Recorder(settings, [final.data])
         for each in batches:
-            recorder.add(each.batch, each.verdicts, each.findings)
+            recorder.add_reviewed(each.batch, each.verdicts, each.findings, each.overturns)
             final.batches.append(each.verdicts.category)
         recorder.add_findings()
     return live, final

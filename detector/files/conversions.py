@@ -39,6 +39,10 @@ class ConversionSource:
         """How many records the filter has left out in this pass."""
 
     @property
+    def contents(self) -> dict[str, Path]:
+        return self._files.contents
+
+    @property
     def names(self) -> list[str]:
         return self._files.names
 

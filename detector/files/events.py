@@ -69,6 +69,11 @@ class EventFiles:
         return all(format.name == "empty" for format in self._formats)
 
     @property
+    def contents(self) -> dict[str, Path]:
+        """Where each file's bytes are, by its name. Standard input's are in a copy."""
+        return {file.name: file.path for file in self._files}
+
+    @property
     def names(self) -> list[str]:
         return [file.name for file in self._files]
 

@@ -44,6 +44,7 @@ class Writer:
         values: Sequence[bytes | None],
         keys: Sequence[bytes | None] | None = None,
         times_ms: ArrayLike | None = None,
+        headers: dict[str, str] | None = None,
     ) -> None:
         """Send at once, by key or else to each partition in turn. Blocks only while much is unconfirmed."""
         count = len(values)
@@ -53,9 +54,9 @@ class Writer:
         times[:] = time.time_ns() // 1_000_000 if times_ms is None else times_ms
         with explained(self._settings):
             self._producer.confirm(leave=min(_UNCONFIRMED_BYTES // self._batch_bytes, 256))
-            headers = [encode_headers({})] * count
+            encoded = [encode_headers(headers or {})] * count
             self._producer.send(
-                self._topic, keys or [None] * count, values, headers, times, self._batch_bytes
+                self._topic, keys or [None] * count, values, encoded, times, self._batch_bytes
             )
 
     def flush(self) -> None:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from detector.review.findings import Finding
 
 NO_PUBLISHER = ""
+OPEN, WITHDRAWN, OVERTURNED = "open", "withdrawn", "overturned"
 
 
 class ReviewedFlag(Flag, tag="flag", gc=False):
@@ -36,7 +37,7 @@ class Part(msgspec.Struct, gc=False):
     blamed: bool
 
 
-class FindingMessage(msgspec.Struct, tag_field="type", tag="finding", gc=False):
+class FindingMessage(msgspec.Struct, tag_field="type", tag="finding", omit_defaults=True, gc=False):
     schema: int
     finding_id: str
     kind: str
@@ -51,6 +52,7 @@ class FindingMessage(msgspec.Struct, tag_field="type", tag="finding", gc=False):
     partners: list[str]
     shared: list[Shared]
     evidence: list[Evidence]
+    replaced_by: str | None = None
 
 
 def reviewed_flags(flags: Sequence[Flag], findings: Iterable[str | None]) -> list[ReviewedFlag]:
@@ -59,6 +61,19 @@ def reviewed_flags(flags: Sequence[Flag], findings: Iterable[str | None]) -> lis
     for flag, finding in zip(named, findings, strict=True):
         flag.finding, flag.culprit = finding, flag.reasons[0].entity if finding else None
     return named
+
+
+def parts_shown(parts: Iterable[tuple[str | None, int, int, bool]], privacy: Privacy) -> dict[str, Part]:
+    """From each one's publisher, clicks, cost and blame. Publishers whose ids are dropped become one."""
+    shown: dict[str, Part] = {}
+    for publisher, clicks, cost, blamed in parts:
+        part = shown.setdefault(
+            privacy.value("publisher_id", publisher) or NO_PUBLISHER, Part(0, 0.0, 0, blamed)
+        )
+        part.clicks += clicks
+        part.cost_micros += cost
+        part.cost = part.cost_micros / MICROS
+    return shown
 
 
 class FindingWriter:
@@ -96,26 +111,19 @@ class FindingWriter:
     def _message(self, finding: "Finding") -> FindingMessage:
         privacy, finding_id = self._privacy, finding.finding_id
         start, end = iso_times([finding.start_us, finding.end_us])
-        parts: dict[str, Part] = {}
-        for publisher, own in finding.publishers.items():
-            name = privacy.value("publisher_id", publisher) or NO_PUBLISHER
-            # Publishers whose ids are dropped become one.
-            part = parts.setdefault(name, Part(0, 0.0, 0, own.blamed))
-            part.clicks += own.clicks
-            part.cost_micros += own.cost
-            part.cost = part.cost_micros / MICROS
+        parts = ((name, own.clicks, own.cost, own.blamed) for name, own in finding.publishers.items())
         return FindingMessage(
             schema=SCHEMA,
             finding_id=finding_id,
             kind=finding.kind,
-            status="open",
+            status=OPEN,
             subject=clipped(self._subjects[finding_id] if privacy.hides_anything else finding.subject),
             start=start,
             end=end,
             clicks=finding.clicks,
             cost=finding.cost / MICROS,
             cost_micros=finding.cost,
-            publishers=parts,
+            publishers=parts_shown(parts, privacy),
             partners=[shown for each in finding.partners if (shown := privacy.value("publisher_id", each))],
             shared=[
                 Shared(each.field, clipped(value), each.clicks)

@@ -12,7 +12,7 @@ import msgspec
 import polars as pl
 from msgspec.structs import replace
 
-from detector.events.batch import TEXT_FIELDS
+from detector.events.batch import TEXT_FIELDS, ClickBatch
 from detector.events.mapping import possible_sources
 from detector.events.names import normalised
 from detector.messages.spellings import Secrets
@@ -132,6 +132,16 @@ class Privacy:
             flag.culprit = flag.culprit and self._entity(flag.culprit, secrets)
             shown.append(event)
         return shown
+
+    def batch(self, sent: ClickBatch, frame: pl.DataFrame) -> ClickBatch:
+        """The batch that was `sent`, whose events and causes of rejection may be shown, with this frame."""
+        if not self.hides_anything:
+            return ClickBatch(frame, sent.events)
+        causes = {cause: self.cause(cause) for cause in frame["rejection"].drop_nulls().unique()}
+        return ClickBatch(
+            frame.with_columns(pl.col("rejection").replace(causes)),
+            lambda rows: [event for event, _ in self._screened(sent.frame[rows], sent.events(rows))],
+        )
 
     def entities(self, entities: list[str], clicks: pl.DataFrame, events: list[bytes]) -> list[str]:
         """As `entity`, and also without any hidden value of the click that each was found in."""

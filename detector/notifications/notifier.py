@@ -35,7 +35,7 @@ class Receiver:
             )
         self._apprise.add(service)
         self.name = f"receiver {number} ({service.service_name})"
-        self.key = sha256(service.url(privacy=True).encode()).hexdigest()[:16]
+        self.key = sha256(self._apprise.urls(privacy=True)[0].encode()).hexdigest()[:16]
         """Tells it from other receivers in later runs, and is made without its secrets."""
         self.asked = self.sent = 0
         self.last_sent = 0.0

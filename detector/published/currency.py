@@ -23,15 +23,15 @@ class ReportCurrency:
             return message
         if not isinstance(message, Totals):
             if message.cost:
-                message.cost *= self._rate(message.currency)
+                message.cost *= self.rate(message.currency)
         elif any(message.cost_micros.values()):
-            rate = self._rate(message.currency)
+            rate = self.rate(message.currency)
             if rate != 1:
                 message.cost = {kind: cost * rate for kind, cost in message.cost.items()}
                 message.cost_micros = {kind: round(cost * rate) for kind, cost in message.cost_micros.items()}
         return message
 
-    def _rate(self, currency: str) -> float:
+    def rate(self, currency: str) -> float:
         if rate := self._exchange.rate(currency) if self._exchange else self._only.admits(currency):
             return float(rate)
         raise UsageError(f"{self._topic}: a {no_rate('cost', currency, self._only.currency)}. {RATES_ADVICE}")

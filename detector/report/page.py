@@ -1,6 +1,7 @@
 """The report: one HTML file that needs nothing else, and whose size has a bound."""
 
 from base64 import b64encode
+from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
@@ -81,6 +82,8 @@ def _render(data: ReportData, origin: Origin, csv: bytes) -> str:
             watched=table["watch"].sum(),
             reviewed=data.reviewed,
             unreviewed=wording.UNREVIEWED,
+            adjustments=data.adjustments.by_decision(),
+            most_adjustments=MOST_FINDINGS,
             findings=findings,
             finding_count=len(data.views.findings),
             findings_of=data.views.by_publisher(),
@@ -105,6 +108,7 @@ def _render(data: ReportData, origin: Origin, csv: bytes) -> str:
     )
 
 
+@cache
 def _templates() -> Environment:
     templates = Environment(
         loader=PackageLoader("detector.report"),
@@ -119,6 +123,7 @@ def _templates() -> Environment:
         "duration",
         "lasted",
         "meaning",
+        "moment",
         "money",
         "percent",
         "period",

@@ -14,7 +14,7 @@ _CATEGORIES = {"givt": "invalid", "sivt": "suspicious"}
 _COLUMNS = [
     *("publisher_id", "advice", "fraud_share", *AMOUNTS, "reasons", "example"),
     *(f"{name}_{unit}" for name in (*_CATEGORIES, "blamed") for unit in UNITS),
-    *("findings", "rank", "watch", "reviewed"),
+    *("findings", "rank", "watch", "reviewed", "adjusted_clicks", "adjusted_cost"),
 ]
 _MOST_FINDINGS = 1000  # a spreadsheet's cell holds 32,767 characters
 _NOT_SENT = dict.fromkeys(("advice", "blamed_clicks", "blamed_cost", "rank", "watch"))

@@ -79,7 +79,13 @@ def print_summary(console: Console, data: ReportData, warnings: Sequence[str] = 
     warnings += _mostly_repeats(data, total["gross_clicks"])
     _print(console, _publishers(data, table, priced), _verdicts(data, total, priced))
     _print(console, *(iter([Text(short(warning, 800), "yellow")]) for warning in warnings))
-    _print(console, _findings(data, priced), _reasons(data), _incidents(data, priced))
+    _print(
+        console,
+        _adjustments(data, total, priced),
+        _findings(data, priced),
+        _reasons(data),
+        _incidents(data, priced),
+    )
     print_rejections(console, data.rejections, "record")
 
 
@@ -122,6 +128,11 @@ def print_written(console: Console, targets: Mapping[str, Path | None]) -> None:
         console.print(Text.assemble("\nWrote ", (", ".join(paths), "bold")), soft_wrap=True)
 
 
+def print_lines(console: Console, lines: Sequence[str]) -> None:
+    for line in lines:
+        console.print(Text(escaped(line)), soft_wrap=True)
+
+
 def _cost(priced: bool, text: str) -> Sequence[str]:
     return [text] if priced else []
 
@@ -147,6 +158,10 @@ def _verdicts(data: ReportData, total: dict[str, int], priced: bool) -> Iterator
         yield table
     if data.outcome and data.outcome.lifted and data.publisher is None:
         yield Text(f"  The review lifted {counted(data.outcome.lifted, 'live flag')}.")
+    if data.outcome and len(data.outcome.copies) and data.publisher is None:
+        yield Text(
+            f"  The review voided {counted(len(data.outcome.copies), 'repeat')} that the live pass missed."
+        )
     if data.history:
         yield Text(
             f"  Judged as history, and not billed: {counted(data.history, 'click')} outside the period."
@@ -191,6 +206,17 @@ def _publishers(data: ReportData, table: pl.DataFrame, priced: bool) -> Iterator
 def _names(table: pl.DataFrame) -> str:
     names = ", ".join(publisher_name(name, 32) for name in table["publisher_id"][:_NAMES])
     return f"{names} and {len(table) - _NAMES:,} more" if len(table) > _NAMES else names
+
+
+def _adjustments(data: ReportData, total: dict[str, int], priced: bool) -> Iterator[RenderableType]:
+    adjustments = data.adjustments.by_decision()
+    if adjustments:
+        amount = _amount(data, total, "adjusted", priced)
+        yield Text(f"{counted(len(adjustments), 'adjustment')}: {amount} overturned, and in the net", "bold")
+    for decision, clicks, cost in adjustments[:_FINDINGS]:
+        size = counted(clicks, "click") + f", {money(cost, data.settings.currency)}" * priced
+        what = " ".join(short(each, 48) for each in (decision.target, decision.id, decision.subject) if each)
+        yield Text(f"  {what}  {size}; by {short(decision.by)}: {short(decision.reason, 160)}")
 
 
 def _findings(data: ReportData, priced: bool) -> Iterator[RenderableType]:

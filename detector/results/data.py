@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
+from detector.archive.decisions import Decision
+from detector.billing.adjustments import Adjustments
 from detector.billing.blame import LiveBlame
 from detector.billing.statement import BILL, BLAME, statement
 from detector.billing.sums import Sums
@@ -46,8 +48,14 @@ class ReportData:
     """
 
     def __init__(
-        self, settings: Settings, *, publisher: str | None = None, outcome: "Outcome | None" = None
+        self,
+        settings: Settings,
+        *,
+        publisher: str | None = None,
+        outcome: "Outcome | None" = None,
+        decisions: Sequence[Decision] = (),
     ) -> None:
+        self.adjustments = Adjustments(decisions)
         self.outcome = outcome
         self.settings = settings.output
         self._privacy = Privacy(settings)
@@ -84,7 +92,7 @@ class ReportData:
         return pl.concat([table, self._live_blame.denied()])
 
     def statement(self) -> pl.DataFrame:
-        return statement(self.bill(), self.blame(), self.settings, self.allowed)
+        return self.adjustments.added_to(statement(self.bill(), self.blame(), self.settings, self.allowed))
 
     def reasons(self) -> pl.DataFrame:
         """Flags by publisher and strongest reason, with the strangest one's `text`; most clicks first."""
@@ -98,6 +106,13 @@ class ReportData:
         self._bill.add(self._as_shown(bill))
         self.timeline.add(clicks.select("timestamp", "kind", clicks=1))
         self.scores += np.bincount(clicks["score_bin"].to_numpy(), minlength=SCORE_BINS)[:SCORE_BINS]
+
+    def add_overturned(self, clicks: pl.DataFrame) -> None:
+        """Those already added that are paid by a decision, whose index is their `overturn`."""
+        if self.publisher is not None:
+            clicks = clicks.filter(pl.col("publisher_id") == self.publisher)
+        sums = clicks.group_by("overturn", "publisher_id").agg(micros(pl.col("cost")).sum(), clicks=pl.len())
+        self.adjustments.add(self._as_shown(sums))
 
     def add_totals(self, totals: Sequence[Totals]) -> None:
         totals = [each for each in totals if self.concerns(each.publisher_id)]

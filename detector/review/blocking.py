@@ -17,13 +17,10 @@ BLOCKABLE = pl.Schema(
         "last_us": pl.Int64,
     }
 )
-# By kind: its key, the fewest charged clicks, and the greatest share of its clicks that may be people's.
+MOST_PAID = {"device": 0.0, "address": 0.0, "placement": 0.1}
+"""By kind, the greatest share of its clicks that may be people's."""
 # A botnet borrows homes' addresses for a click or two, and a spammer claims real devices' ids for as few.
-_KINDS = {
-    "device": (["device"], 5, 0.0),
-    "address": (["address"], 20, 0.0),
-    "placement": (["publisher", "placement"], 50, 0.1),
-}
+_LEAST_CHARGED = {"device": 5, "address": 20, "placement": 50}
 
 
 def blockable(backend: Backend, clicks: Lazy, won: Lazy, convicted: Lazy, charged: Lazy) -> pl.DataFrame:
@@ -39,7 +36,8 @@ def blockable(backend: Backend, clicks: Lazy, won: Lazy, convicted: Lazy, charge
     # A placement that steals or fakes conversions has no audience to lose.
     clicks = clicks.with_columns(paid=paid, personal=paid | nw.col("won"))
     found = []
-    for kind, (keys, least, most_paid) in _KINDS.items():
+    for kind, most_paid in MOST_PAID.items():
+        keys = ["publisher", kind] if kind == "placement" else [kind]
         theirs = clicks.join(charged, on="row").filter(nw.col(kind) != MISSING)
         sums = theirs.group_by(keys).agg(
             nw.len().alias("charged"),
@@ -48,7 +46,7 @@ def blockable(backend: Backend, clicks: Lazy, won: Lazy, convicted: Lazy, charge
             nw.col(f"{kind}_text").min().alias("value"),
             nw.col("publisher_text").min().alias("publisher_id"),
         )
-        suspects = backend.keep(sums.filter(nw.col("charged") >= least))
+        suspects = backend.keep(sums.filter(nw.col("charged") >= _LEAST_CHARGED[kind]))
         everything = clicks.join(suspects, on=keys, how="semi").group_by(keys)
         people = everything.agg(
             nw.len(), counted(nw.col("paid" if kind == "placement" else "personal")).alias("people")

@@ -131,7 +131,7 @@ class FindingWriter:
                 partners=partners,
                 shared=shared[number],
                 evidence=self._evidence(conviction.facts, recounted, shared[number]),
-                subject_key=ids.subject_key(level, key),
+                subject_key=ids.subject_key(level, key, blamed),
                 grounds=conviction.grounds,
             )
         return found

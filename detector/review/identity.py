@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from detector.settings.output import OutputSettings
 
 _ID_BYTES = 8
+_plain_digest = OutputSettings().hasher(_ID_BYTES)
 _PREFIXES = {"address": (32, 64), "subnet": (24, 48), "block": (16, 32)}
 
 
@@ -28,9 +29,9 @@ class FindingIds:
         self._taken[name] += 1
         return self._digest(f"{name} {self._taken[name]}")
 
-    def subject_key(self, level: str, key: int) -> str:
-        """The same in every period. It stays in the archive, and is in no message."""
-        return self._digest(f"{level} {key}")
+    def subject_key(self, level: str, key: int, blamed: bool) -> str:
+        """The same in every period. It is unkeyed, since it is kept only beside the archive's own values."""
+        return _plain_digest(f"{level} {key} {blamed}")
 
 
 def subject_of(level: str, texts: Mapping[str, str | None]) -> str:
@@ -43,20 +44,22 @@ def subject_of(level: str, texts: Mapping[str, str | None]) -> str:
     """
     address = texts["address_text"] or ""
     if level in _PREFIXES:
-        try:
-            parsed = ipaddress.ip_address(address)
-        except ValueError:
-            return f"address:{address}"
-        parsed = getattr(parsed, "ipv4_mapped", None) or parsed
-        network = ipaddress.ip_network((parsed, _PREFIXES[level][parsed.version == 6]), strict=False)
-        return (
-            f"address:{parsed if parsed.version == 4 else network}"
-            if level == "address"
-            else f"subnet:{network}"
-        )
+        network = address_or_network(level, address)
+        return f"{'subnet' if network and level != 'address' else 'address'}:{network or address}"
     if level == "botnet":
         return "network:shared_devices"
     if level == "actor":
         return f"device:{texts['device_text'] or f'~{address}'}"
     column = "campaign" if level == "target" else level
     return f"{column}:{texts[f'{column}_text'] or ''}"
+
+
+def address_or_network(level: str, address: str) -> str | None:
+    """That of the `address`, `subnet` or `block` level which holds it. None if it is no IP address."""
+    try:
+        parsed = ipaddress.ip_address(address)
+    except ValueError:
+        return None
+    parsed = getattr(parsed, "ipv4_mapped", None) or parsed
+    network = ipaddress.ip_network((parsed, _PREFIXES[level][parsed.version == 6]), strict=False)
+    return str(parsed if network.num_addresses == 1 else network)

@@ -12,6 +12,7 @@ from detector.review.amending import charged, cleared, paid, voided
 from detector.review.blocking import BLOCKABLE
 from detector.review.conversions import Joined
 from detector.review.findings import Finding
+from detector.review.maturity import Maturity
 from detector.review.overturns import NO_OVERTURN, OVERTURNED
 from detector.review.repeats import COPIES
 from detector.signals.rules.repeats import REPEATED_CLICK_ID
@@ -60,6 +61,7 @@ class Outcome:
     """In order."""
     blockable: pl.DataFrame = field(default_factory=BLOCKABLE.to_frame)
     """Empty unless it was asked for."""
+    maturity: Maturity | None = None
 
     @property
     def lifted(self) -> int:

@@ -1,20 +1,13 @@
-"""Clicks that a person has decided to pay, whatever is held against them.
-
-A finding's id changes with the period, so an overturned one is known again by what it is about:
-
-    |------- since ------|==== its clicks ====|------- until -------|
-    the same subject on      always paid         the same subject on
-    the same grounds                             the same grounds
-"""
+"""Clicks that a person has decided to pay, whatever is held against them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import narwhals as nw
 import polars as pl
 
 from detector.engine.verdicts import Category
+from detector.review.scope import MOST, Scope
 from detector.review.tables import Backend, Lazy, case, looked_up
 
 if TYPE_CHECKING:
@@ -23,41 +16,23 @@ if TYPE_CHECKING:
 NO_OVERTURN = -1
 OVERTURNED = pl.Schema({"row": pl.Int64, "overturn": pl.Int64, "outright": pl.Boolean})
 _SPANS = pl.Schema(dict.fromkeys(("finding", "cover", "first", "last"), pl.Int64))
-_MOST = 0.5
-# A block list made from the finding brings this about, so it is no news.
-_CONSEQUENCES = {"denied"}
-
-
-@dataclass(frozen=True, slots=True)
-class Cleared:
-    """An overturned finding. Times are those of the first and last click that they take in."""
-
-    subject_key: str
-    grounds: frozenset[str]
-    clicks_us: tuple[int, int]
-    reach_us: tuple[int, int]
-
-    def has_grounds_of(self, conviction: "Conviction") -> bool:
-        """More data brings more evidence, and less brings less, so the shorter list decides."""
-        old, new = self.grounds - _CONSEQUENCES, set(conviction.grounds) - _CONSEQUENCES
-        return not new or len(old & new) > _MOST * min(len(old), len(new))
 
 
 class Overturns:
     """A click's `overturn` is an index into `decisions`, which has None where one click was overturned."""
 
-    def __init__(self, backend: Backend, decisions: Sequence[Cleared | None]) -> None:
+    def __init__(self, backend: Backend, decisions: Sequence[Scope | None]) -> None:
         self._backend, self._decisions = backend, decisions
         self._spared: list[pl.DataFrame] = []
 
     def spare(
-        self, convictions: list["Conviction"], charges: Lazy, subject_key: Callable[[str, int], str]
+        self, convictions: list["Conviction"], charges: Lazy, subject_key: Callable[[str, int, bool], str]
     ) -> Lazy:
         """`charges` less what is overturned. It has `row`, `time`, `category`, `overturn` and `finding`."""
         if not self._decisions:
             return charges
         findings = {number: each for number, each in enumerate(self._decisions) if each}
-        subjects = [subject_key(each.level, each.key) for each in convictions]
+        subjects = [subject_key(each.level, each.key, each.blamed) for each in convictions]
         related = [
             (finding, number, each)
             for number, each in findings.items()
@@ -68,11 +43,11 @@ class Overturns:
         same = {
             (finding, number)
             for finding, number, each in related
-            if each.has_grounds_of(convictions[finding])
+            if each.has_grounds(convictions[finding].grounds)
         }
         # Whatever it is called now, a finding that consists mostly of overturned clicks is the same one.
         sizes = self._backend.fetch(charges.group_by("finding", "overturn").agg(nw.len()))
-        mostly = sizes.filter(pl.col("len") >= _MOST * pl.sum("len").over("finding"))
+        mostly = sizes.filter(pl.col("len") >= MOST * pl.sum("len").over("finding"))
         same |= {pair for pair in mostly.select("finding", "overturn").rows() if pair[1] in findings}
         charges = self._covered(charges, [(*pair, *findings[pair[1]].reach_us) for pair in same])
         spared = charges.filter(nw.col("overturn") != NO_OVERTURN, nw.col("category") != Category.GIVT)

@@ -18,11 +18,13 @@ from detector.review.features import Features, extract_features
 from detector.review.findings import FindingWriter
 from detector.review.identity import FindingIds
 from detector.review.lifting import lifted
+from detector.review.maturity import maturity_of
 from detector.review.outcome import LIFTED, PUBLISHERS, Outcome
-from detector.review.overturns import NO_OVERTURN, Cleared, Overturns
+from detector.review.overturns import NO_OVERTURN, Overturns
 from detector.review.profiles import rank_publishers
 from detector.review.records import CONVERSIONS, MISSING, ClickRows, conversion_rows
 from detector.review.repeats import COPIES, void_copies
+from detector.review.scope import Scope
 from detector.review.tables import Backend, DuckDB, InMemory, Lazy, looked_up
 from detector.review.tally import tally_by
 from detector.settings import Settings
@@ -61,7 +63,7 @@ class Review:
         end_us: int | None = None,
         backend: Backend | None = None,
         *,
-        overturns: Sequence[Cleared | None] = (),
+        overturns: Sequence[Scope | None] = (),
         blocking: bool = False,
     ) -> Outcome:
         """Only clicks from `start_us` up to `end_us` are charged. The others are history to judge them by."""
@@ -126,6 +128,7 @@ def review(
         joined,
         decided["row"].to_numpy(),
         decided["decision"].to_numpy(),
+        maturity=maturity_of(backend, all_clicks, won, billed),
         blockable=blockable(backend, all_clicks, won, found.rows, charged)
         if blocking
         else BLOCKABLE.to_frame(),

@@ -19,13 +19,14 @@ _decode_reasons = msgspec.msgpack.Decoder(list[list[Reason]]).decode
 class Spool:
     """Gives back what was added, in order and without incidents. Only this process reads its file."""
 
-    def __init__(self, path: Path, *, events: bool) -> None:
-        """Without `events`, a batch comes back with none, and without its user agents and referrers."""
+    def __init__(self, path: Path, *, events: bool, bulky: bool = False) -> None:
+        """Without `events` a batch comes back with none, and then with `_BULKY` only if `bulky`."""
+        self._dropped = () if bulky else _BULKY
         self._path, self._events, self._batches = path, events, 0
         path.touch()
 
     def add(self, batch: ClickBatch, verdicts: Verdicts) -> None:
-        frame = batch.frame_with_events() if self._events else batch.frame.drop(_BULKY, strict=False)
+        frame = batch.frame_with_events() if self._events else batch.frame.drop(self._dropped, strict=False)
         # The older layout copies just the batch's own text, not the buffers that it shares with others.
         table = frame.write_ipc(None, compression="lz4", compat_level=pl.CompatLevel.oldest())
         # Pickle would take a Python call for each reason.

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from detector.review.conversions import Joined
 
 _MANY_EARLY = 0.1
-_WITHOUT = (
+WITHOUT = (
     "Without conversions the review needs two unrelated oddities to charge a click, so it finds less, and "
     "seldom sees click injection or faked conversions."
 )
@@ -39,25 +39,16 @@ class Conversions:
         source = self._source
         if not (source or joined.read):
             return []
-        counts = (
-            f"Conversions: {joined.joined:,} joined, {counted(joined.duplicates, 'duplicate')}, "
-            f"{counted(joined.orphans, 'orphan')} (their click is not in the input), "
-            f"{len(self.rejections):,} rejected"
-        )
+        counts = f"{joined_counts(joined, 'is not in the input')}, {len(self.rejections):,} rejected"
         if source and source.passed_over:
             counts += f", {source.passed_over:,} skipped by the filter"
         return [f"{counts}.", *map(self._privacy.sentence, source.notes if source else ())]
 
     def warnings(self, joined: "Joined", click_mapping: Mapping[str, str]) -> list[str]:
-        if joined.early > _MANY_EARLY * joined.joined:
-            return [
-                f"{joined.early:,} of {counted(joined.joined, 'conversion')} are dated before their click, "
-                "so their delays mislead the review. Check their time zone (input.conversion_settings)."
-            ]
         if joined.joined:
-            return []
+            return early_warnings(joined)
         if self._source is None:
-            return [f"No conversions were given. {_WITHOUT} Add --conversions FILE if you have them."]
+            return [f"No conversions were given. {WITHOUT} Add --conversions FILE if you have them."]
         if not joined.read:
             cause = "none could be read" if self.rejections else "the files hold none"
             cause += " that input.conversion_filter keeps" * bool(self._source.passed_over)
@@ -68,4 +59,20 @@ class Conversions:
                 "no click has any of their ids. The files may cover different days, or the ids be of "
                 "different kinds; `detector check FILE --conversions FILE` shows one of each"
             )
-        return [f"No conversion joined a click: {cause}. {_WITHOUT}"]
+        return [f"No conversion joined a click: {cause}. {WITHOUT}"]
+
+
+def joined_counts(joined: "Joined", orphan_is: str) -> str:
+    return (
+        f"Conversions: {joined.joined:,} joined, {counted(joined.duplicates, 'duplicate')}, "
+        f"{counted(joined.orphans, 'orphan')} (their click {orphan_is})"
+    )
+
+
+def early_warnings(joined: "Joined") -> list[str]:
+    if joined.early > _MANY_EARLY * joined.joined:
+        return [
+            f"{joined.early:,} of {counted(joined.joined, 'conversion')} are dated before their click, "
+            "so their delays mislead the review. Check their time zone (input.conversion_settings)."
+        ]
+    return []

@@ -65,8 +65,22 @@ class Progress:
             self._bar.update(self._task, completed=source.progress, description=description)
         self._begin(then, None)
 
-    def replaying(self, batches: Iterable["ReviewedBatch"]) -> Iterator["ReviewedBatch"]:
-        self._begin("adding up the reviewed verdicts", self._records)
+    def reading(
+        self, judged: Iterable[tuple[ClickBatch, Verdicts]], then: str
+    ) -> Iterator[tuple[ClickBatch, Verdicts]]:
+        """Batches that were judged earlier."""
+        self._begin("reading", None)
+        for batch, verdicts in self._stack.enter_context(prefetched(judged, _BATCHES_AHEAD)):
+            yield batch, verdicts
+            self._records += len(batch.frame)
+            self._bar.update(self._task, description=f"{self._records:,} read")
+        self._begin(then, None)
+
+    def replaying(
+        self, batches: Iterable["ReviewedBatch"], rows: int | None = None
+    ) -> Iterator["ReviewedBatch"]:
+        """They have so many `rows`, or as many as were read."""
+        self._begin("adding up the reviewed verdicts", rows or self._records)
         for each in batches:
             yield each
             self._bar.advance(self._task, len(each.batch.frame))

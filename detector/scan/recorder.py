@@ -5,13 +5,14 @@ from typing import BinaryIO
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from detector.billing.ivt import IvtTable
 from detector.billing.period import Period, skipping
 from detector.engine.scores import scores_frame
 from detector.engine.verdicts import Incident, Verdict, Verdicts
 from detector.events.batch import ClickBatch
-from detector.messages.findings import FindingMessage, FindingWriter, reviewed_flags
+from detector.messages.findings import FindingMessage, FindingWriter, ReviewedFlag, reviewed_flags
 from detector.messages.flags import Flag, FlagWriter
 from detector.messages.incidents import IncidentMessage, IncidentWriter
 from detector.messages.privacy import Privacy
@@ -41,36 +42,27 @@ class Recorder:
         self._reports, self._flags, self._scores, self._ivt = reports, flags, scores, ivt
         self._rejected, self._privacy, self._period = rejected, Privacy(settings), period or Period()
 
-    def add(
-        self, batch: ClickBatch, verdicts: Verdicts, findings: pl.Series | None = None
-    ) -> list[IncidentMessage]:
-        """Reviewed verdicts come with `findings`. Returns the incidents that the batch changed."""
-        frame = batch.frame
+    def add(self, batch: ClickBatch, verdicts: Verdicts) -> list[IncidentMessage]:
+        """With live verdicts. Returns the incidents that the batch changed."""
         cases = self._add_cases(self._incident_writer.cases(batch, verdicts))
-        skipped, history = int(np.count_nonzero(verdicts.verdict == Verdict.SKIPPED)), 0
-        if self._period.bounded:
-            outside = self._period.outside(frame, verdicts)
-            verdicts, history = skipping(verdicts, outside), int(np.count_nonzero(outside))
-        flags: Sequence[Flag] = self._flags_of(batch, verdicts)
-        if findings is not None:
-            flags = reviewed_flags(flags, findings.gather(verdicts.flags.rows).to_list())
-            self._finding_writer.screen(batch, findings)
-        if self._flags:
-            self._flags.write(encode_lines(flags))
-        if self._scores:
-            scores = scores_frame(frame, verdicts, frame["row"])
-            self._scores.add(scores if findings is None else scores.with_columns(finding=findings))
-        if self._ivt:
-            self._ivt.add(batch, verdicts)
-        for data in self._reports:
-            data.add_clicks(frame, verdicts)
-            data.add_flags(flags)
-            if data.publisher is None:
-                data.skipped += skipped
-                data.history += history
-        if frame["rejection"].count():
-            self._add_rejections(frame.select("row", "file", "line", "rejection").drop_nulls("rejection"))
+        verdicts = self._billed(batch.frame, verdicts)
+        self._record(batch, verdicts, self._flags_of(batch, verdicts), None)
         return cases
+
+    def add_reviewed(
+        self, batch: ClickBatch, verdicts: Verdicts, findings: pl.Series, overturns: NDArray[np.int64]
+    ) -> list[ReviewedFlag]:
+        """With what `Outcome.amend` gives. Returns the batch's flags."""
+        verdicts = self._billed(batch.frame, verdicts)
+        flags = reviewed_flags(
+            self._flags_of(batch, verdicts), findings.gather(verdicts.flags.rows).to_list()
+        )
+        self._finding_writer.screen(batch, findings)
+        self._record(batch, verdicts, flags, findings)
+        if (overturned := overturns >= 0).any():
+            for data in self._reports:
+                data.add_overturned(batch.frame.with_columns(overturn=overturns).filter(overturned))
+        return flags
 
     def add_incidents(self, incidents: Iterable[Incident]) -> list[IncidentMessage]:
         return self._add_cases([self._incident_writer.describe(incident) for incident in incidents])
@@ -81,6 +73,32 @@ class Recorder:
         for data in self._reports:
             data.views.finish(findings)
         return findings
+
+    def _billed(self, frame: pl.DataFrame, verdicts: Verdicts) -> Verdicts:
+        """With the clicks of other periods skipped, and counted."""
+        whole = [data for data in self._reports if data.publisher is None]
+        outside = self._period.outside(frame, verdicts)
+        for data in whole:
+            data.skipped += int(np.count_nonzero(verdicts.verdict == Verdict.SKIPPED))
+            data.history += int(np.count_nonzero(outside))
+        return skipping(verdicts, outside) if outside.any() else verdicts
+
+    def _record(
+        self, batch: ClickBatch, verdicts: Verdicts, flags: Sequence[Flag], findings: pl.Series | None
+    ) -> None:
+        frame = batch.frame
+        if self._flags:
+            self._flags.write(encode_lines(flags))
+        if self._scores:
+            scores = scores_frame(frame, verdicts, frame["row"])
+            self._scores.add(scores if findings is None else scores.with_columns(finding=findings))
+        if self._ivt:
+            self._ivt.add(batch, verdicts)
+        for data in self._reports:
+            data.add_clicks(frame, verdicts)
+            data.add_flags(flags)
+        if frame["rejection"].count():
+            self._add_rejections(frame.select("row", "file", "line", "rejection").drop_nulls("rejection"))
 
     def _flags_of(self, batch: ClickBatch, verdicts: Verdicts) -> list[Flag]:
         if self._flags:

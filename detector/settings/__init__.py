@@ -50,6 +50,11 @@ class Settings(BaseSettings):
         """With the forests off only the rules flag clicks, so there is no review either."""
         return self.review.enabled and self.forest.enabled
 
+    def files(self, config: Path | None) -> list[Path]:
+        """Those that the settings come from or name, and that no output may replace."""
+        named = (config, *self.rules.lists, self.training.known_good, *self.networks.files)
+        return [path for path in named if path]
+
 
 def load_settings(file: Path | None = None, overrides: Mapping[str, Any] | None = None) -> Settings:
     """Read the file, the environment and `overrides`, whose keys are dotted (`forest.trees`)."""

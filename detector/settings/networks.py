@@ -19,6 +19,10 @@ class NetworkSettings(Section):
     databases: Annotated[tuple[Path, ...], NoDecode, BeforeValidator(_split)] = ()
     """MaxMind databases (.mmdb) for the review: ASN, ISP, Enterprise or Anonymous IP."""
 
+    @property
+    def files(self) -> list[Path]:
+        return [*self.givt.values(), *self.evidence.values(), *self.databases]
+
     @model_validator(mode="after")
     def _check_names(self) -> Self:
         if both := sorted(self.givt.keys() & self.evidence.keys()):

@@ -69,7 +69,7 @@ def review():
         outcome = Outcome(findings, publishers, Joined(0, 0, 0, 0), positions, decisions)
         data, (batch, live) = ReportData(settings, publisher=publisher, outcome=outcome), judged(clicks)
         recorder = Recorder(settings, [data])
-        recorder.add(batch, *outcome.amend(0, live)[:2])
+        recorder.add_reviewed(batch, *outcome.amend(0, live))
         recorder.add_findings()
         return data
 

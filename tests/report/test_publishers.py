@@ -59,6 +59,8 @@ def test_only_the_blamed_are_held_and_they_come_first_then_the_costliest(review)
         "rank": "6",
         "watch": "false",
         "reviewed": "true",
+        "adjusted_clicks": "0",
+        "adjusted_cost": "0.000000",
     }
 
 

@@ -21,6 +21,7 @@ from detector.state.columns import ADDRESS, DEVICE, PUBLISHER, Columns
 from detector.state.hashing import Keys, keys_of
 
 FIELDS = {"address": "ip", "device": "device_id", "publisher": "publisher_id", "placement": "placement_id"}
+PLURALS = {"address": "addresses", "device": "devices", "publisher": "publishers", "placement": "placements"}
 DENIED = tuple(
     Signal(
         f"denied_{kind}",
@@ -55,13 +56,13 @@ class Entry(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
         self.ranges()
 
     def ranges(self) -> list[Range]:
-        return [parse_range(text) for text in _texts(self.addresses) if _is_range(text)]
+        return [parse_range(text) for text in _texts(self.addresses) if is_range(text)]
 
     def names(self) -> dict[tuple[str, ...], list[str]]:
         """What is matched exactly, by the fields that make it up."""
         owner = [] if self.of_publisher is None else _texts([self.of_publisher])
         return {
-            ("ip",): [text for text in _texts(self.addresses) if not _is_range(text)],
+            ("ip",): [text for text in _texts(self.addresses) if not is_range(text)],
             ("device_id",): _texts(self.devices),
             ("publisher_id",): _texts(self.publishers),
             ("placement_id", *["publisher_id"] * len(owner)): [
@@ -89,7 +90,7 @@ def _texts(names: Iterable[str | int]) -> list[str]:
     return [str(name).strip() for name in names]
 
 
-def _is_range(address: str) -> bool:
+def is_range(address: str) -> bool:
     """Some logs have a number or a digest in an address's place."""
     return any(mark in address for mark in ".:/")
 

@@ -1,0 +1,36 @@
+"""The small JSON records that reviews and decisions leave in an archive, each with its format's version."""
+
+from typing import TypeVar
+
+import msgspec
+
+from detector.archive.store import Store
+from detector.errors import DetectorError, UsageError
+
+FORMAT = 1
+
+
+class Record(msgspec.Struct, kw_only=True):
+    format: int = FORMAT
+
+
+Kind = TypeVar("Kind", bound=Record)
+
+
+def read_record(store: Store, name: str, kind: type[Kind]) -> Kind | None:
+    """None if there is no such file."""
+    try:
+        content = store.read(name)
+        if msgspec.json.decode(content, type=Record).format > FORMAT:
+            raise UsageError(f"{store.location(name)}: it was written by a newer release. Upgrade")
+        return msgspec.json.decode(content, type=kind)
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise DetectorError(f"{store.location(name)}: {error.strerror}") from None
+    except msgspec.DecodeError as error:
+        raise DetectorError(f"{store.location(name)}: damaged ({error}). Restore it from a backup") from None
+
+
+def encoded(record: Record) -> bytes:
+    return msgspec.json.encode(record) + b"\n"
