@@ -12,7 +12,7 @@ RUN /opt/detector/bin/compile-kernels
 FROM base
 COPY --from=build /opt/detector /opt/detector
 RUN useradd --uid 10001 --user-group --home-dir /var/lib/detector --shell /usr/sbin/nologin detector \
-    && install -d -o detector -g detector /var/lib/detector
+    && install -d -m 700 -o detector -g detector /var/lib/detector /srv/detector
 USER 10001:10001
 WORKDIR /var/lib/detector
 VOLUME /var/lib/detector

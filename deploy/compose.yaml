@@ -54,18 +54,33 @@ services:
 
   simulator:
     <<: *detector
-    command: simulate --bootstrap-servers kafka:19092 --live --endless --hours 0.1 --rate 200
+    command: simulate --bootstrap-servers kafka:19092 --live --endless --hours 0.1 --rate 50
 
   detector:
     <<: *detector
-    command: run --bootstrap-servers kafka:19092 --state-dir /var/lib/detector --set training.retrain_seconds=60
-    # Unnamed, so that each replica gets its own.
-    volumes: [/var/lib/detector]
+    command: >-
+      run --bootstrap-servers kafka:19092 --state-dir /var/lib/detector --archive /srv/detector/archive
+      --set archive.retention_days=1 --set training.retrain_seconds=60
+    # The first is unnamed, so that each replica gets its own.
+    volumes: [/var/lib/detector, "archive:/srv/detector"]
     stop_grace_period: 60s
     healthcheck:
       test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:9108/healthz')"]
       interval: 10s
       start_period: 60s
+
+  # Compose has no scheduler, so a loop stands in for one. A review that fails is tried at the next turn.
+  review:
+    <<: *detector
+    init: true
+    entrypoint: [sh, -c, 'sleep 120; while :; do detector "$$@"; sleep 600; done', loop]
+    command: >-
+      review --archive /srv/detector/archive --from 1d --publish --bootstrap-servers kafka:19092
+      --report /srv/detector/report.html --blocklist /srv/detector/blocklist.toml
+    environment:
+      # A review's working files belong on a disk, not in the memory behind /tmp.
+      TMPDIR: /var/lib/detector
+    volumes: [/var/lib/detector, "archive:/srv/detector"]
 
   prometheus:
     image: prom/prometheus:v3.5.0
@@ -92,3 +107,4 @@ services:
 
 volumes:
   kafka:
+  archive:

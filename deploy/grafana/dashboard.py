@@ -3,7 +3,7 @@
 import json
 
 from panels import SOURCE, heatmap, laid_out, lines, ranking, stat
-from queries import FLAGGED, JUDGED, fraud_share, increase, quantile, rate, series, top_publishers
+from queries import FLAGGED, JUDGED, fraud_share, increase, quantile, rate, reviewed, series, top_publishers
 
 FRAUD = [
     [
@@ -32,7 +32,7 @@ FRAUD = [
         ),
         stat(
             "Cost of fraud",
-            "Their cost in the input's currency. An estimate: settle payments from `detector report`.",
+            "Their cost in the input's currency. An estimate: settle payments from a review.",
             "short",
             f"{increase('click_cost_total', FLAGGED)} - {increase('unbillable_cost_total')}",
         ),
@@ -92,6 +92,69 @@ FRAUD = [
             {"{{verdict}}": f"3600 * {rate('click_cost_total', FLAGGED, by='verdict')}"},
             stacked=True,
             colors={"invalid": "orange", "suspicious": "red"},
+        ),
+    ],
+]
+
+DEDUCTED = 'kind=~"invalid|suspicious"'
+GROSS, NET = 'kind="gross"', 'kind="net"'
+
+REVIEW = [
+    [
+        stat(
+            "Since the last review",
+            "The panels in this row show the latest review of the archive, whatever the time range.",
+            "s",
+            f"time() - ({reviewed('timestamp_seconds')} > 0)",
+            (None, "green"),
+            (2 * 3600, "orange"),
+            (3 * 3600, "red"),
+            absent="no review",
+        ),
+        stat("Period reviewed", "From its first click to its last.", "s", reviewed("period_seconds")),
+        stat("Reviewed gross", "The cost of all the period's clicks.", "short", reviewed("cost", GROSS)),
+        stat(
+            "Reviewed fraud",
+            "The cost that the review deducts as fraud, leaving out repeats and double clicks.",
+            "short",
+            f"sum({reviewed('cost', DEDUCTED, by='kind')})",
+        ),
+        stat("Reviewed net", "What is payable, including what is on hold.", "short", reviewed("cost", NET)),
+        stat("Publishers on hold", "Those that the review blames.", "short", reviewed("held_publishers")),
+        stat("Net on hold", "The part of the net that is theirs.", "short", reviewed("held_cost")),
+        stat(
+            "Gaps",
+            "How many things the statement says are missing from the period. Read it before paying.",
+            "short",
+            reviewed("gaps"),
+            (None, "green"),
+            (1, "orange"),
+        ),
+    ],
+    [
+        ranking(
+            "Findings by kind",
+            "`detector explain --finding` gives the evidence for each.",
+            "short",
+            "kind",
+            f"sort_desc({reviewed('findings', by='kind')})",
+        ),
+        lines(
+            "Share of cost lost to fraud, live and reviewed",
+            "Live flags as they come, beside the latest review of its whole period. The review decides.",
+            "percentunit",
+            {
+                "live": f"({rate('click_cost_total', FLAGGED)} - {rate('unbillable_cost_total')})"
+                f" / {rate('click_cost_total')}",
+                "reviewed": f"sum({reviewed('cost', DEDUCTED, by='kind')}) / {reviewed('cost', GROSS)}",
+            },
+            colors={"live": "orange", "reviewed": "red"},
+        ),
+        lines(
+            "Archived",
+            "Rows written to the archive. It trails the flags by some seconds.",
+            "cps",
+            {"{{table}}": rate("archived_total", by="table")},
         ),
     ],
 ]
@@ -272,7 +335,7 @@ VARIABLES = [
 DASHBOARD = {
     "uid": "click-fraud",
     "title": "Click fraud",
-    "description": "Is there fraud now, is the model healthy, and is the pipeline keeping up?",
+    "description": "Is there fraud, what is payable, is the model healthy, and is the pipeline keeping up?",
     "tags": ["click-fraud-detector"],
     "schemaVersion": 41,
     "graphTooltip": 1,
@@ -283,6 +346,7 @@ DASHBOARD = {
     "panels": laid_out(
         {
             "Is there fraud now, from whom, and at what cost?": FRAUD,
+            "What did the review find, and what is payable?": REVIEW,
             "Is the model healthy?": MODEL,
             "Is the pipeline keeping up?": PIPELINE,
         }

@@ -27,5 +27,10 @@ def quantile(share: float, name: str) -> str:
     return f"histogram_quantile({share}, {rate(f'{name}_bucket', by='le')})"
 
 
+def reviewed(name: str, *matchers: str, by: str = "") -> str:
+    """A gauge of the latest review, which two workers may show at once during a takeover."""
+    return f"max{f' by ({by}) ' if by else ''}({series(f'review_{name}', *matchers)})"
+
+
 def top_publishers(name: str) -> str:
     return f"sort_desc(topk(10, sum by (publisher) ({series(name)})))"

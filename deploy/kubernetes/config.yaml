@@ -9,6 +9,12 @@ data:
     bootstrap_servers = "kafka:9092"
     input_topic = "clicks"
     output_topic = "fraud-flags"
+    # conversions_topic = "conversions"
+
+    [archive]
+    path = "/srv/detector/archive"
+    # Without this, nothing is ever deleted. Keep clicks for as long as a payment may be disputed.
+    # retention_days = 90
 
     [rules]
     lists = "/etc/detector/lists.toml"

@@ -30,6 +30,8 @@ spec:
         runAsUser: 10001
         runAsGroup: 10001
         fsGroup: 10001
+        # Otherwise every start would open the archive's files to the group.
+        fsGroupChangePolicy: OnRootMismatch
         seccompProfile:
           type: RuntimeDefault
       affinity:
@@ -71,8 +73,8 @@ spec:
             timeoutSeconds: 5
           # No CPU limit: throttling would only lengthen a recovery.
           resources:
-            requests: {cpu: "1", memory: 1536Mi}
-            limits: {memory: 1536Mi}
+            requests: {cpu: "1", memory: 2Gi}
+            limits: {memory: 2Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -80,9 +82,13 @@ spec:
               drop: [ALL]
           volumeMounts:
             - {name: state, mountPath: /var/lib/detector}
+            - {name: archive, mountPath: /srv/detector}
             - {name: config, mountPath: /etc/detector, readOnly: true}
             - {name: tmp, mountPath: /tmp}
       volumes:
+        - name: archive
+          persistentVolumeClaim:
+            claimName: click-fraud-archive
         - name: config
           configMap:
             name: click-fraud-detector

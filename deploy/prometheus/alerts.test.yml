@@ -292,3 +292,66 @@ tests:
             exp_annotations:
               summary: "full remembers click ids for only 10m 0s."
               runbook: docs/monitoring.md#detectorshortrepeathorizon
+
+  - name: a pause is told at once, and a moment's trouble or a failing chore is not one
+    interval: 1m
+    input_series:
+      - {series: 'detector_archive_failing{consumer_group="full", part="clicks", instance="a"}', values: 0x4 1x15}
+      - {series: 'detector_archive_failing{consumer_group="full", part="clicks", instance="b"}', values: 0x20}
+      - {series: 'detector_archive_failing{consumer_group="blip", part="clicks"}', values: 0x6 1 0x12}
+      - {series: 'detector_archive_failing{consumer_group="blip", part="upkeep"}', values: 0x11 1x3 0x4}
+      - {series: 'detector_archive_failing{consumer_group="unmapped", part="conversions"}', values: 1x20}
+    alert_rule_test:
+      - {alertname: DetectorArchivePaused, eval_time: 4m, exp_alerts: []}
+      - alertname: DetectorArchivePaused
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {consumer_group: full, severity: critical}
+            exp_annotations:
+              summary: full cannot write to its archive, and has stopped judging clicks.
+              runbook: docs/monitoring.md#detectorarchivepaused
+      - alertname: DetectorArchiveFailing
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {consumer_group: unmapped, part: conversions, severity: warning}
+            exp_annotations:
+              summary: The archive of unmapped is behind with its conversions.
+              runbook: docs/monitoring.md#detectorarchivefailing
+
+  - name: unreadable conversions are weighed against the readable
+    interval: 1m
+    input_series:
+      - {series: 'detector_rejected_conversions_total{consumer_group="broken"}', values: 0+5x60}
+      - {series: 'detector_archived_total{consumer_group="broken", table="conversions"}', values: 0+5x60}
+      - {series: 'detector_archived_total{consumer_group="broken", table="clicks"}', values: 0+6000x60}
+      - {series: 'detector_rejected_conversions_total{consumer_group="large"}', values: 0+5x60}
+      - {series: 'detector_archived_total{consumer_group="large", table="conversions"}', values: 0+6000x60}
+    alert_rule_test:
+      - alertname: DetectorRejectingConversions
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {consumer_group: broken, severity: warning}
+            exp_annotations:
+              summary: broken cannot read some of its conversions.
+              runbook: docs/monitoring.md#detectorrejectingconversions
+
+  - name: reviews that have stopped or never began, but not one that was missed
+    interval: 1m
+    input_series:
+      - {series: 'detector_review_timestamp_seconds{consumer_group="stopped"}', values: 0x59 3600x240}
+      - {series: 'detector_review_timestamp_seconds{consumer_group="never"}', values: 0x300}
+      - {series: 'detector_review_timestamp_seconds{consumer_group="hourly"}', values: 0x59 3600x59 7200x59 10800x59 14400x60}
+      - {series: 'detector_review_timestamp_seconds{consumer_group="missed-one"}', values: 0x59 3600x59 7200x119 14400x60}
+    alert_rule_test:
+      - {alertname: DetectorReviewsStopped, eval_time: 175m, exp_alerts: []}
+      - alertname: DetectorReviewsStopped
+        eval_time: 245m
+        exp_alerts:
+          - exp_labels: {consumer_group: stopped, severity: warning}
+            exp_annotations:
+              summary: No review of the archive of stopped has finished for hours.
+              runbook: docs/monitoring.md#detectorreviewsstopped
+          - exp_labels: {consumer_group: never, severity: warning}
+            exp_annotations:
+              summary: No review of the archive of never has finished for hours.
+              runbook: docs/monitoring.md#detectorreviewsstopped

@@ -169,6 +169,44 @@ groups:
           summary: "{{ $labels.instance }} cannot write snapshots, so its next restart will be slow."
           runbook: docs/monitoring.md#detectorsnapshotsfailing
 
+      - alert: DetectorArchivePaused
+        expr: max by (consumer_group) (detector_archive_failing{part="clicks"}) == 1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.consumer_group }} cannot write to its archive, and has stopped judging clicks."
+          runbook: docs/monitoring.md#detectorarchivepaused
+
+      - alert: DetectorArchiveFailing
+        expr: max by (consumer_group, part) (max_over_time(detector_archive_failing{part!="clicks"}[2m])) == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The archive of {{ $labels.consumer_group }} is behind with its {{ $labels.part }}."
+          runbook: docs/monitoring.md#detectorarchivefailing
+
+      - alert: DetectorRejectingConversions
+        expr: |
+          sum by (consumer_group) (increase(detector_rejected_conversions_total[1h]))
+          > 10 + 0.01 * sum by (consumer_group) (increase(detector_archived_total{table="conversions"}[1h]))
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.consumer_group }} cannot read some of its conversions."
+          runbook: docs/monitoring.md#detectorrejectingconversions
+
+      # For hourly reviews. The time is 0 until the first, so `for` must outlast the wait for that one.
+      - alert: DetectorReviewsStopped
+        expr: time() - max by (consumer_group) (last_over_time(detector_review_timestamp_seconds[1h])) > 3600
+        for: 2h
+        labels:
+          severity: warning
+        annotations:
+          summary: "No review of the archive of {{ $labels.consumer_group }} has finished for hours."
+          runbook: docs/monitoring.md#detectorreviewsstopped
+
       - alert: DetectorListsRefused
         expr: sum by (consumer_group) (increase(detector_list_reload_failures_total[15m])) > 0
         labels:

@@ -13,6 +13,7 @@ from detector.engine.verdicts import Verdicts
 from detector.events.batch import ALL_FIELDS, TEXT_FIELDS, ClickBatch
 from detector.events.kept import KEPT
 from detector.messages.privacy import Privacy
+from detector.messages.spellings import Secrets
 from detector.review.records import MISSING, ClickRows, conversion_rows
 from detector.settings import Settings
 from detector.settings.output import OPTIONAL
@@ -47,18 +48,9 @@ class Hiding(Privacy):
         if not self._review_rows or not len(readable):
             return batch.frame, verdicts
         sent, review = batch.frame[readable], self._review_rows(batch.frame, verdicts)
-        # A hidden value may turn up in any other field, such as an address in a referrer.
         secrets = [found for _, found in self._screened(sent, batch.events(readable))]
-        shown = {}
-        for column in sent.get_columns():
-            name = column.name.removeprefix(KEPT)
-            if name not in TEXT_FIELDS and name == column.name:
-                continue
-            if self.hides(name):
-                texts = [self.named(name, text) for text in column]
-            else:
-                texts = [self._cell(name, *each) for each in zip(column, secrets, strict=True)]
-            shown[column.name] = pl.Series(texts, dtype=pl.String)
+        texts = sent.select(name for name in sent.columns if name in TEXT_FIELDS or name.startswith(KEPT))
+        shown = self._texts(texts, secrets)
         for field in self.hidden.fields.keys() & _ID_KEYS:
             # Hashed, a placeholder would pass for one busy device.
             shown[field] = shown[field].set(review[_ID_KEYS[field]] == MISSING, None)
@@ -92,6 +84,21 @@ class Hiding(Privacy):
             click_key=self._pseudonyms("click_id", keys),
             value=None if self.hides("value") else pl.col("value"),
         )
+
+    def _texts(self, sent: pl.DataFrame, secrets: list[Secrets]) -> dict[str, pl.Series]:
+        """A hidden value may turn up in any other field, such as an address in a referrer."""
+        hidden = [name for name in sent.columns if self.hides(name.removeprefix(KEPT))]
+        shown, others = {}, sent.drop(hidden)
+        for name in hidden:
+            values = {text: self.named(name.removeprefix(KEPT), text) for text in sent[name].unique()}
+            shown[name] = pl.Series([values[text] for text in sent[name]], dtype=pl.String)
+        lines = ("\n".join(filter(None, row)) for row in others.iter_rows())
+        rows = [row for row, line in enumerate(lines) if secrets[row].may_be_in(line)]
+        for column in others.get_columns():
+            pairs = zip(rows, column[rows], strict=True)
+            cells = [self._cell(column.name.removeprefix(KEPT), text, secrets[row]) for row, text in pairs]
+            shown[column.name] = column.clone().scatter(rows, pl.Series(cells, dtype=pl.String))
+        return shown
 
     def _stand_ins(self, review: pl.DataFrame) -> dict[str, pl.Series]:
         columns = {"click_key": self._pseudonyms("click_id", review["click"])}

@@ -38,6 +38,9 @@ def simulate(
     ] = None,
     bootstrap_servers: BootstrapServers = None,
     topic: Annotated[str | None, Option(metavar="NAME", help="Send to this topic. Default: clicks.")] = None,
+    conversions_topic: Annotated[
+        str | None, Option(metavar="NAME", help="Send the market's conversions to this topic.")
+    ] = None,
     rate: Annotated[
         float | None, Option(metavar="N", help="Honest clicks a second. Default: 20; market 8.")
     ] = None,
@@ -79,13 +82,19 @@ def simulate(
     from detector.simulation.render import COLUMNS
 
     kafka = settings_from(
-        config, assignments, flags={"kafka.bootstrap_servers": bootstrap_servers, "kafka.input_topic": topic}
+        config,
+        assignments,
+        flags={
+            "kafka.bootstrap_servers": bootstrap_servers,
+            "kafka.input_topic": topic,
+            "kafka.conversions_topic": conversions_topic,
+        },
     ).kafka
-    to_topic, target = bool(bootstrap_servers or topic), out or STANDARD_STREAM
+    to_topic, target = bool(bootstrap_servers or topic or conversions_topic), out or STANDARD_STREAM
     if to_topic and (out or form):
         raise UsageError("--out and --format are for files; leave them out to send to a topic")
-    if live and conversions:
-        raise UsageError("--conversions is written when the run ends; leave out --live")
+    if live and (conversions or conversions_topic):
+        raise UsageError("--conversions and its topic are written when the run ends; leave out --live")
     if live and start:
         raise UsageError("--live starts now; leave out --start")
     if (live or endless) and (target != STANDARD_STREAM or form == "parquet"):
@@ -112,7 +121,7 @@ def simulate(
         clicks=clicks,
         endless=endless,
         start=_moment("now" if live else start),
-        on_conversions=spool.add if conversions else None,
+        on_conversions=spool.add if conversions or conversions_topic else None,
     )
     tally = _Tally()
     frames = tally.counting(pace.live(frames) if live else frames)
@@ -125,6 +134,9 @@ def simulate(
             else:
                 columns = CLICK_COLUMNS if scenario == "market" else COLUMNS
                 formats.write_stream(frames, files["--out"], click_form, times, columns)
+            if conversions_topic:
+                sold = kafka.model_copy(update={"input_topic": conversions_topic})
+                _send(iter(spool), sold, "click_id", partitions, times or "epoch")
             if conversion_form:
                 formats.write_stream(
                     spool, files["--conversions"], conversion_form, times, CONVERSION_COLUMNS
@@ -140,8 +152,8 @@ def simulate(
     typer.echo(
         f"{tally.clicks:,} simulated clicks, {tally.fraud:,} of them fraud, written to {where}", err=True
     )
-    if conversions:
-        typer.echo(f"{spool.rows:,} simulated conversions written to {conversions}", err=True)
+    for place in filter(None, (conversions, conversions_topic and f"topic {conversions_topic}")):
+        typer.echo(f"{spool.rows:,} simulated conversions written to {place}", err=True)
 
 
 def _moment(text: str | None) -> datetime:

@@ -99,6 +99,7 @@ THROTTLED = _counter("throttled_seconds", "Time for which a broker's quota held 
 SNAPSHOTS = _counter("snapshots", "Snapshots written.")
 SNAPSHOT_FAILURES = _counter("snapshot_failures", "Snapshots that could not be written.")
 LIST_FAILURES = _counter("list_reload_failures", "Edits of the allow and deny lists that were refused.")
+NOTIFICATIONS = _counter("notifications", "Notifications of incidents: sent or failed.", "outcome")
 ACTIVE = _gauge("active", "1 while this worker is judging clicks; 0 on standby or in any other phase.")
 PHASE = _gauge("phase", "1 for the worker's phase: starting, restoring, active, standby or waiting.", "phase")
 BUILD = _gauge("build_info", "Always 1; the label holds the version.", "version")
@@ -113,6 +114,16 @@ ARCHIVE_FAILING = _gauge(
     "1 while a part of the archive's work fails: clicks, which pauses the worker; conversions; or upkeep.",
     "part",
 )
+
+# The latest review of the archive, whatever its period
+REVIEW_TIME = _gauge("review_timestamp_seconds", "When the latest review finished; 0 before the first.")
+REVIEW_PERIOD = _gauge("review_period_seconds", "From its first click to its last.")
+REVIEW_FINDINGS = _gauge("review_findings", "Its findings.", "kind")
+REVIEW_CLICKS = _gauge("review_clicks", "Its clicks: gross, invalid, suspicious, unbillable or net.", "kind")
+REVIEW_COST = _gauge("review_cost", "Their cost.", "kind")
+REVIEW_HOLDS = _gauge("review_held_publishers", "Publishers whose payment it advises holding.")
+REVIEW_HELD_COST = _gauge("review_held_cost", "Their net cost.")
+REVIEW_GAPS = _gauge("review_gaps", "How many things it says are missing from its period.")
 
 
 def table() -> str:

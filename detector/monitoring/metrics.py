@@ -70,6 +70,7 @@ class Metrics(Collector):
         self._status: Status | None = None
         self._currency = OneCurrency()
         self._notices = Notices(clock)
+        self._review: Mapping[Metric, dict[str | None, float]] = {}
         self._lag: dict[str | None, float] = {}
         # Counters start at zero, since Prometheus cannot see the first rise of a series that was absent.
         self._counters: dict[Metric, dict[str | None, float]] = {
@@ -82,6 +83,7 @@ class Metrics(Collector):
         self._settable: dict[Metric, dict[str | None, float]] = {
             catalogue.THRESHOLD: {None: THRESHOLD},
             catalogue.ARCHIVE_FAILING: {"clicks": 0},
+            catalogue.NOTIFICATIONS: {"sent": 0, "failed": 0},
             catalogue.BUILD: {version("click-fraud-detector"): 1},
         }
         if settings.forest.enabled and not settings.training.frozen:
@@ -138,9 +140,13 @@ class Metrics(Collector):
             self._add(metric, amount, label)
 
     def set(self, metric: Metric, label: str | None, value: float) -> None:
-        """Set one of the catalogue's gauges."""
+        """Set a gauge, or a count that is kept elsewhere."""
         with self._lock:
             self._settable.setdefault(metric, {})[label] = value
+
+    def set_review(self, gauges: Mapping[Metric, dict[str | None, float]]) -> None:
+        """Replace all that is shown of the latest review."""
+        self._review = gauges
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
@@ -152,7 +158,7 @@ class Metrics(Collector):
 
     def collect(self) -> list[core.Metric]:
         with self._lock:
-            values = {**self._counters, **self._settable, **self._gauges()}
+            values = {**self._counters, **self._settable, **self._review, **self._gauges()}
             return [self._family(metric, values.get(metric, {})) for metric in METRICS]
 
     def _add(self, metric: Metric, amount: float, label: str | None = None) -> None:

@@ -1,4 +1,4 @@
-"""What one worker does for the whole archive: taking in conversions, retention and compaction.
+"""What one worker does for the whole archive: conversions, retention, compaction and the review's gauges.
 
 It falls to whichever holds partition 0. Two that overlap for a moment do no harm.
 """
@@ -10,12 +10,14 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 from kafka import errors
 
+from detector.archive.statements import latest_review
 from detector.archive.store import Store
 from detector.archive.upkeep import compact, expire
 from detector.errors import DetectorError, UsageError
 from detector.kafka.failures import describe, is_refusal, refusal
 from detector.monitoring import catalogue
 from detector.monitoring.metrics import Metrics
+from detector.monitoring.reviews import review_gauges
 from detector.service.archiver import RETRY_SECONDS
 from detector.service.conversions import ConversionCopier
 from detector.settings import Settings
@@ -24,6 +26,7 @@ log = logging.getLogger(__name__)
 
 _UPKEEP, _CONVERSIONS = "upkeep", "conversions"
 _UPKEEP_SECONDS = 60
+_REVIEW_SECONDS = 2
 _REMINDER_SECONDS = 60
 _CLOSING_SECONDS = 10
 
@@ -34,9 +37,11 @@ class Chores:
     def __init__(self, settings: Settings, store: Store, metrics: Metrics, once: bool) -> None:
         """With `once`, each ends when it has done what there is to do now."""
         self._settings, self._store, self._metrics, self._once = settings, store, metrics, once
-        self._stop, self._threads = threading.Event(), ThreadPoolExecutor(2, "chores")
+        self._stop, self._threads = threading.Event(), ThreadPoolExecutor(3, "chores")
         self._next_reminders = dict.fromkeys((_UPKEEP, _CONVERSIONS), 0.0)
         self._chores = [self._threads.submit(self._keep_up)]
+        if not once:
+            self._chores.append(self._threads.submit(self._watch_reviews))
         if topic := settings.kafka.conversions_topic:
             self._chores.append(self._threads.submit(self._copy_conversions, topic))
 
@@ -51,6 +56,18 @@ class Chores:
         self._threads.shutdown(wait=False)
         for part in self._next_reminders:
             self._went_well(part)
+        self._metrics.set_review({})
+
+    def _watch_reviews(self) -> None:
+        while True:
+            try:
+                review = latest_review(self._store.root)
+            except (OSError, DetectorError):
+                # The alert that reviews have stopped follows from this.
+                review = None
+            self._metrics.set_review(review_gauges(review))
+            if self._stop.wait(_REVIEW_SECONDS):
+                return
 
     def _keep_up(self) -> None:
         while True:

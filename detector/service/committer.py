@@ -12,6 +12,7 @@ from detector.archive.writing import now_us
 from detector.engine.verdicts import Status
 from detector.kafka.topics import Offsets, Topic
 from detector.messages.metrics import Tally
+from detector.monitoring import catalogue
 from detector.service.archiver import Archiver
 from detector.service.commit_metadata import VERSION, CommitMetadata
 from detector.service.context import Context
@@ -205,3 +206,5 @@ class Committer:
                 self._metrics.committed(clicks.frame, clicks.verdicts, clicks.times_ms)
                 self.records += len(clicks.frame)
         self._metrics.progressed(status)
+        self._metrics.set(catalogue.NOTIFICATIONS, "sent", self._notifier.sent)
+        self._metrics.set(catalogue.NOTIFICATIONS, "failed", self._notifier.failed)

@@ -76,6 +76,7 @@ def stack(broker, tmp_path_factory):
         group,
     ]
     run += ["--input-topic", topic, "--output-topic", group, "--set", "state.memory_mb=8"]
+    run += ["--archive", folder / "archive", "--set", "archive.write_seconds=0.5"]
     commands = [[*run, "--metrics-port", str(each), "--state-dir", folder / str(each)] for each in workers]
     # Debian's build defaults to the system's own configuration and data.
     own = [f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}/data"]
@@ -98,6 +99,12 @@ def stack(broker, tmp_path_factory):
                 sent += wave.height + 1
                 eventually(lambda sent=sent: total("detector_clicks_total") == sent)
         eventually(lambda: total("detector_retrains_total") and not total("detector_lag_records"))
+        eventually(lambda: total("detector_archived_total") == clicks.height)
+        assert query(port, "detector_review_timestamp_seconds == 0", group)
+        subprocess.run(
+            [sys.executable, "-m", "detector", "review", "--archive", folder / "archive"], check=True
+        )
+        eventually(lambda: total("detector_review_timestamp_seconds"))
         yield SimpleNamespace(port=port, group=group, workers=workers, clicks=clicks, total=total)
 
 
@@ -121,6 +128,9 @@ def test_the_panels_tell_the_truth_with_a_standby_present(stack):
         0,
     )
     assert stack.total('detector_clicks_total{verdict="rejected"}') == 2
+    assert number("Reviewed gross") == pytest.approx(stack.clicks["cost"].sum())
+    assert 0 < number("Reviewed fraud") <= number("Reviewed gross") - number("Reviewed net")
+    assert number("Since the last review") < 600
     fraud = stack.clicks.filter(pl.col("label").is_in(FRAUD))
     assert number("Fraud share") == pytest.approx(fraud.height / stack.clicks.height, rel=0.5)
     (((worst, _), *_),) = shown(stack, "Publishers by clicks flagged as fraud")
@@ -133,6 +143,7 @@ def test_every_alert_evaluates_on_metrics_that_exist_and_the_attack_raises_one(s
         return {rule["name"]: rule for rule in group["rules"]}
 
     eventually(lambda: rules()["DetectorFlagRateSpike"]["state"] == "pending")
+    eventually(lambda: rules()["DetectorReviewsStopped"]["state"] == "inactive")
     for rule in rules().values():
         assert rule["health"] == "ok"
         for name in re.findall(r"(?:consumer_group:detector|detector|process)_[\w:]+", rule["query"]):

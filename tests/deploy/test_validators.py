@@ -1,9 +1,11 @@
 """The files under deploy/, through the validators that need no Docker engine and no cluster."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
+import tomllib
 from pathlib import Path
 
 import kubernetes_validate
@@ -50,7 +52,7 @@ def services():
 
 
 def test_compose_pins_its_images_and_keeps_to_loopback(services):
-    assert {"kafka", "simulator", "detector", "prometheus", "grafana"} <= set(services)
+    assert {"kafka", "simulator", "detector", "review", "prometheus", "grafana"} <= set(services)
     for service in services.values():
         assert "build" in service or re.search(r":v?\d+\.\d+\.\d+$", service["image"])
         assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", []))
@@ -59,9 +61,34 @@ def test_compose_pins_its_images_and_keeps_to_loopback(services):
         )
 
 
-@pytest.mark.parametrize("name", ["simulator", "detector"])
+@pytest.mark.parametrize("name", ["simulator", "detector", "review"])
 def test_compose_gives_options_that_exist(services, name):
     assert parsed(services[name]["command"])["bootstrap_servers"] == "kafka:19092"
+
+
+def test_compose_reviews_the_archive_that_it_keeps(services):
+    paths = set()
+    for name in ("detector", "review"):
+        [volume] = [each for each in services[name]["volumes"] if each.get("source") == "archive"]
+        paths.add(Path(parsed(services[name]["command"])["archive"]).relative_to(volume["target"]))
+        assert volume["target"] in (DEPLOY / "Dockerfile").read_text()
+    assert len(paths) == 1
+
+
+def test_the_loop_in_compose_hands_its_arguments_on_and_outlives_a_failure(services, tmp_path):
+    # The third sleep ends the loop.
+    stubs = {
+        "detector": 'echo "$@"; exit 1',
+        "sleep": "echo >> naps; [ $(wc -l < naps) -lt 3 ] || kill $PPID",
+    }
+    for name, script in stubs.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o700)
+    review = services["review"]
+    command = [word.replace("$$", "$") for word in (*review["entrypoint"], *review["command"])]
+    environment = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=30)
+    assert done.stdout.splitlines() == [" ".join(review["command"])] * 2
 
 
 @pytest.mark.parametrize("version", ["1.31", kubernetes_validate.utils.latest_version()])
@@ -84,6 +111,21 @@ def test_the_pod_starts_with_settings_that_load(tmp_path, monkeypatch):
     assert settings.monitoring.host == "0.0.0.0"
     assert container["ports"][0]["containerPort"] == DEFAULT_PORTS[0]
     assert str(settings.service.state_dir) in [mount["mountPath"] for mount in container["volumeMounts"]]
+
+
+def test_the_scheduled_review_reads_the_workers_archive_as_their_user():
+    workers = RESOURCES["StatefulSet"]["spec"]["template"]["spec"]
+    review = RESOURCES["CronJob"]["spec"]["jobTemplate"]["spec"]["template"]["spec"]
+    archive = Path(tomllib.loads(RESOURCES["ConfigMap"]["data"]["detector.toml"])["archive"]["path"])
+    options = parsed(review["containers"][0]["args"])
+
+    assert Path(options["archive"]) == archive and options["publish"]
+    assert review["securityContext"] == workers["securityContext"]
+    assert review["containers"][0]["image"] == workers["containers"][0]["image"]
+    claim = {"claimName": RESOURCES["PersistentVolumeClaim"]["metadata"]["name"]}
+    for pod in (workers, review):
+        [volume] = [each["name"] for each in pod["volumes"] if each.get("persistentVolumeClaim") == claim]
+        assert {"name": volume, "mountPath": str(archive.parent)} in pod["containers"][0]["volumeMounts"]
 
 
 def test_prometheus_accepts_its_configuration():

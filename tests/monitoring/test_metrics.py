@@ -12,11 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
+from detector.archive.statements import Summary
 from detector.engine.verdicts import Flags, Reason, Status, Verdict, Verdicts
 from detector.monitoring import catalogue
 from detector.monitoring.health import Phase
 from detector.monitoring.metrics import Histogram, Metrics
 from detector.monitoring.publishers import KEPT_PER_MINUTE, TopPublishers
+from detector.monitoring.reviews import review_gauges
 from detector.settings import load_settings
 from tests.broker import require
 
@@ -167,11 +169,27 @@ def test_the_histogram_agrees_with_the_library(values):
     assert ours.sum == pytest.approx(sum(values))
 
 
+REVIEW = Summary(
+    statement_id="2027-01-02-ab",
+    made_us=2,
+    start_us=0,
+    end_us=1,
+    findings={"ring": 1},
+    holds=1,
+    held_micros=5,
+    clicks={"gross": 3},
+    cost_micros={"gross": 9},
+    adjusted_micros=0,
+    gaps=0,
+)
+
+
 def test_promtool_finds_nothing_wrong_and_no_device_is_named():
     metrics = new_metrics()
     commit(metrics, MIXED)
     metrics.progressed(STATUS)
     metrics.set_lag({0: 5})
+    metrics.set_review(review_gauges(REVIEW))
     with metrics.timing("read"):
         pass
     assert all(family.samples for family in metrics.collect())

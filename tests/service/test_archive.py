@@ -7,15 +7,17 @@ import signal
 import sys
 import time
 
+import polars as pl
 import pytest
 from kafka import TopicPartition
 
 from detector.archive.reading import Archive
 from detector.errors import UsageError
 from detector.kafka.writer import Writer
+from detector.messages.privacy import Privacy
 from detector.service.archiver import Archiver
 from tests.archived import audit, read_directly
-from tests.pipeline import metric, until
+from tests.pipeline import CRAWLER, metric, until
 
 
 @pytest.fixture
@@ -88,6 +90,7 @@ def test_what_a_dead_worker_committed_is_archived_with_its_published_flags(
     audit(root, clicks[:10_000], run.output())
 
 
+@pytest.mark.cluster
 def test_it_catches_up_with_a_run_that_was_without_it(archiving, root, clicks, tmp_path, caplog):
     run = archiving()
     run.values["service.state_dir"] = tmp_path / "state"
@@ -98,6 +101,7 @@ def test_it_catches_up_with_a_run_that_was_without_it(archiving, root, clicks, t
     audit(root, clicks[:4000], run.output())
 
 
+@pytest.mark.cluster
 def test_a_new_group_fills_in_what_came_before_and_doubles_nothing(archiving, root, clicks):
     run = archiving()
     run.send(clicks[:1000])
@@ -208,3 +212,32 @@ def test_a_frozen_worker_that_wakes_with_unwritten_clicks_doubles_none(archiving
         == len(read_directly(root, "conversions", "DISTINCT click_id"))
         == 150
     )
+
+
+@pytest.mark.cluster
+def test_hidden_fields_reach_the_disk_as_flags_show_them_even_from_a_successor(
+    archiving, root, clicks, monkeypatch
+):
+    run = archiving()
+    run.values |= {"output.hash_fields": "ip", "output.drop_fields": "device_id", "output.hash_key": "k" * 16}
+    conversions_for(run)([{"click_id": clicks["click_id"][5], "timestamp": 1_798_884_000}, {"timestamp": 1}])
+    die_before_writing(run, clicks[:1000], monkeypatch)
+    run.send(clicks[1000:2000])
+    run.send_values([b"garbage"])
+    run.run()
+
+    hashed = [Privacy(run.settings()).value("ip", ip) for ip in clicks["ip"][:2000]]
+    audit(root, clicks[:2000].with_columns(ip=pl.Series(hashed)), run.output())
+    rows = Archive(root).query("clicks").sort("position")
+    assert Archive(root).query("conversions")["click_key"].to_list() == [rows["click_key"][5]]
+    text = rows.write_ndjson()
+    assert not [each for each in {*clicks["ip"][:2000], *clicks["device_id"][:2000]} if each and each in text]
+
+
+@pytest.mark.cluster
+def test_a_batch_that_takes_several_transactions_is_archived_whole(archiving, root, clicks):
+    run = archiving(3)
+    crawlers = clicks.with_columns(user_agent=pl.lit(CRAWLER))
+    run.send(crawlers)
+    run.run()
+    audit(root, crawlers, run.output())
