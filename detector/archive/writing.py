@@ -147,10 +147,10 @@ def stage(store: Store, folder: str, rows: pl.LazyFrame) -> str:
 
 def _by_day(rows: pl.DataFrame) -> Iterator[tuple[int | None, pl.DataFrame]]:
     days = (rows["timestamp"].cast(pl.Int64) // DAY_US).alias("day")
-    fullest = days.value_counts().sort("count", "day", descending=True)["day"].head(_MOST_DAYS_AT_ONCE)
-    if len(fullest) == 1:
-        yield fullest[0], rows
+    if days.min() == days.max():
+        yield days[0], rows
         return
+    fullest = days.value_counts().sort("count", "day", descending=True)["day"].head(_MOST_DAYS_AT_ONCE)
     dated = rows.with_columns(days.set(~days.is_in(fullest.implode()), None))
     for (day,), own in dated.partition_by("day", as_dict=True, include_key=False).items():
         yield day, own

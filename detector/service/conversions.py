@@ -69,25 +69,20 @@ class ConversionCopier:
             reader.seek(starts)
 
             def is_over() -> bool:
-                return (
-                    reached(reader.positions(), ends) if to_the_end and not stop.is_set() else stop.is_set()
-                )
+                return stop.is_set() or (to_the_end and reached(reader.positions(), ends))
 
+            held: list[pl.DataFrame] = []
             while True:
-                records, due = list[pl.DataFrame](), time.monotonic() + self._settings.archive.write_seconds
-                while not is_over() and time.monotonic() < due and sum(map(len, records)) < MOST_ROWS:
+                due = time.monotonic() + self._settings.archive.write_seconds
+                while not is_over() and time.monotonic() < due and sum(map(len, held)) < MOST_ROWS:
                     if len(fetched := reader.poll(sources, _POLL_MS)):
-                        records.append(self._decoded(fetched, sources))
+                        held.append(self._decoded(fetched, sources))
                     if not to_the_end and reached(reader.positions(), reader.ends()):
                         stop.wait(min(_GATHER_SECONDS, due - time.monotonic()))
-                rows = pl.concat(records) if records else None
-                if rows is not None and not (proven := proven or self._proves_readable(rows)):
-                    # Too few to tell. They are read again with the next.
-                    reader.seek(starts)
-                    if to_the_end:
-                        return False
-                else:
-                    self._append(rows, sources, starts, starts := reader.positions())
+                rows = pl.concat(held) if any(map(len, held)) else None
+                if rows is None or (proven := proven or self._proves_readable(rows)):
+                    self._append(rows, sources, starts, reader.positions())
+                    held, starts = [], reader.positions()
                 on_write()
                 if is_over():
                     return False
@@ -117,6 +112,7 @@ class ConversionCopier:
         ).filter(~pl.col("skipped"))
 
     def _proves_readable(self, rows: pl.DataFrame) -> bool:
+        """False while there are too few to tell."""
         rejected = rows.filter("rejected")
         if len(rejected) < NEARLY_ALL * len(rows):
             return True

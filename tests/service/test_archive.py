@@ -154,6 +154,20 @@ def test_conversions_that_do_not_fit_the_mapping_are_not_passed_over(archiving, 
     assert len(read_directly(root, "conversions")) == 30
 
 
+@pytest.mark.cluster
+def test_conversions_go_on_past_what_is_filtered_out_and_a_little_garbage(archiving, root):
+    run = archiving()
+    send = conversions_for(run)
+    with run.running({"input.conversion_filter.status": "approved"}) as worker:
+        send([sale | {"status": "pending"} for sale in sales(0, 30)])
+        until(lambda: Archive(root).cut.of("conversions"))
+        send([{"status": "approved"}])
+        time.sleep(1)
+        send([sale | {"status": "approved"} for sale in sales(30, 33)])
+        until(lambda: metric(worker, "rejected_conversions_total") == 1)
+        until(lambda: len(read_directly(root, "conversions")) == 3)
+
+
 def test_conversions_need_an_archive_and_a_topic(archiving):
     run = archiving()
     with pytest.raises(UsageError, match="--conversions-topic needs --archive"):
