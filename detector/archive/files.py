@@ -24,7 +24,6 @@ from detector.events.batch import ClickBatch
 from detector.settings import Settings
 
 _DIGEST_DIGITS = 20
-_RANK = pl.col("position").rank("ordinal").cast(pl.Int64) - 1
 _PLACES = pl.Schema({"row": pl.Int64(), "source": pl.Categorical(), "position": pl.Int64()})
 _ROWS_AT_ONCE = 500_000
 
@@ -62,10 +61,13 @@ class _Input:
     def rows(self) -> pl.LazyFrame:
         """A row's position is its rank among the file's readable records."""
         rows = pl.scan_parquet(self.parts, glob=False)
-        return rows.with_columns(_RANK)
+        # `rank` would hold every column of the file in memory.
+        ordered = rows.select(pl.col("position").sort()).collect().to_series()
+        rank = pl.col("position").map_batches(ordered.search_sorted, pl.UInt32, is_elementwise=True)
+        return rows.with_columns(rank.cast(pl.Int64), row="position")
 
     def places(self, held: pl.DataFrame) -> pl.DataFrame:
-        rows = pl.scan_parquet(self.parts, glob=False).select(_RANK, row="position").collect()
+        rows = self.rows().select("position", "row").collect()
         return (
             rows.join(held, "position", "left")
             .select("row", pl.col("source").fill_null(self.id), position=pl.coalesce("held_at", "position"))

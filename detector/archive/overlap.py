@@ -18,14 +18,12 @@ def already_held(archive: Archive, table: Table, rows: pl.LazyFrame) -> pl.DataF
     Equal rows are no proof where they have no click id, since two servers may each log a click of one
     visitor in one second. Those count only if, while the two overlap, most of the file's rows are held.
     """
-    ours = _fingerprints(rows, table, "position").collect(engine="streaming")
-    times = ours["timestamp"].cast(pl.Int64).to_numpy()
+    times = pl.col("timestamp").cast(pl.Int64)
+    period = rows.select(start=times.min(), end=times.max() + 1).collect().row(0)
     theirs = archive.query(
-        table,
-        lambda held: _fingerprints(held, table, "source", held_at="position"),
-        int(times.min()),
-        int(times.max()) + 1,
+        table, lambda held: _fingerprints(held, table, "source", held_at="position"), *period
     )
+    ours = _fingerprints(rows if len(theirs) else rows.clear(), table, "position").collect(engine="streaming")
     pairs = _numbered(ours, "position").join(
         _numbered(theirs, "source", "held_at"), on=["timestamp", "digest", "copy"]
     )

@@ -48,16 +48,17 @@ def open_for_writing(root: Path, hidden: Hidden) -> Store:
         raise UsageError(f"{root}: it holds other files, and no archive. Name a new or empty folder")
     if names - {MANIFESTS, STAGED} and not latest_manifest(store):
         raise UsageError(f"{root}: its {MANIFESTS} folder is empty. Restore it from a backup")
-    made = start_manifests(store, hidden).hidden
+    latest = start_manifests(store, hidden)
+    made, mend = latest.hidden, "Use the same, or name a new folder"
+    if not any(file.table == "clicks" for file in latest.files):
+        mend += ". This one holds no clicks"
     if (made.drop_fields, made.hash_fields) != (hidden.drop_fields, hidden.hash_fields):
         raise UsageError(
             f"{root}: the archive was made with output.drop_fields = {list(made.drop_fields)} and "
-            f"output.hash_fields = {list(made.hash_fields)}. Use the same, or name a new folder"
+            f"output.hash_fields = {list(made.hash_fields)}. {mend}"
         )
     if made.key_check != hidden.key_check:
-        raise UsageError(
-            f"{root}: the archive was made with another output.hash_key. Use the same, or name a new folder"
-        )
+        raise UsageError(f"{root}: the archive was made with another output.hash_key. {mend}")
     return store
 
 
