@@ -11,7 +11,7 @@ import typer
 from detector.cli.options import StrictCommand
 from detector.errors import DetectorError
 
-COMMANDS = ("demo", "scan", "run", "review", "check", "report", "simulate", "evaluate")
+COMMANDS = ("demo", "scan", "run", "review", "explain", "overturn", "check", "report", "simulate", "evaluate")
 
 app = typer.Typer(
     help="Find click fraud in Kafka streams and log files, and explain every flag.",

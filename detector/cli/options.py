@@ -62,6 +62,7 @@ Publisher = Annotated[
         help="Make a page to send to this publisher: its own traffic, with ids masked.",
     ),
 ]
+Json = Annotated[bool, typer.Option("--json", help="Write JSON, for a program to read.")]
 
 
 class StrictCommand(TyperCommand):
@@ -106,6 +107,19 @@ def period_from(
     if start_us is not None and end_us is not None and start_us >= end_us:
         raise UsageError("--to must be later than --from: it is the first moment left out")
     return start_us, end_us
+
+
+def time_from(option: str, text: str | None) -> int | None:
+    return None if text is None else _time_us(option, text, datetime.now(UTC), False, False)
+
+
+def one_of(**options: str | None) -> tuple[str, str]:
+    """The one that was given, and its value."""
+    given = [(name, value) for name, value in options.items() if value is not None]
+    if len(given) != 1:
+        *others, last = (f"--{name}" for name in options)
+        raise UsageError(f"give one of {', '.join(others)} or {last}" + ", not several" * bool(given))
+    return given[0]
 
 
 def _time_us(option: str, text: str, now: datetime, whole_hours: bool, whole_units: bool) -> int:

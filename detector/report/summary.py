@@ -77,9 +77,9 @@ def print_summary(console: Console, data: ReportData, warnings: Sequence[str] = 
     priced = bool(total["gross_cost"])
     warnings = [*warnings] if data.reviewed else [UNREVIEWED, *warnings]
     warnings += _mostly_repeats(data, total["gross_clicks"])
-    _print(console, _publishers(data, table, priced), _verdicts(data, total, priced))
-    _print(console, *(iter([Text(short(warning, 800), "yellow")]) for warning in warnings))
-    _print(
+    print_sections(console, _publishers(data, table, priced), _verdicts(data, total, priced))
+    print_sections(console, *(iter([Text(short(warning, 800), "yellow")]) for warning in warnings))
+    print_sections(
         console,
         _adjustments(data, total, priced),
         _findings(data, priced),
@@ -99,10 +99,10 @@ def _mostly_repeats(data: ReportData, clicks: int) -> Iterator[str]:
 
 
 def print_rejections(console: Console, rejections: Rejections, noun: str) -> None:
-    _print(console, _rejections(rejections, noun))
+    print_sections(console, _rejections(rejections, noun))
 
 
-def _print(console: Console, *sections: Iterator[RenderableType]) -> None:
+def print_sections(console: Console, *sections: Iterator[RenderableType]) -> None:
     for section in sections:
         if parts := list(section):
             console.print()

@@ -68,8 +68,8 @@ class Blocklist:
         self._earlier = earlier.filter(~pl.col("subject_key").is_in(cleared))
         self._listed = List(
             [
-                _entry(*key, rows["value"].to_list())
-                for key, rows in self._earlier.group_by("kind", "publisher_id")
+                _entry(kind, owner, rows["value"].to_list())
+                for (kind, owner), rows in self._earlier.group_by("kind", "publisher_id")
             ]
         )
         self._seen: list[pl.DataFrame] = []

@@ -1,0 +1,1 @@
+"""Looking into a verdict, and overturning it."""
