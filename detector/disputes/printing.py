@@ -52,6 +52,10 @@ class Printer:
                 "is paid" if click["category"] is None else f"is not paid: {_CATEGORIES[click['category']]}"
             )
             yield Text(f"Click {short(click['id'])} {standing}", "bold")
+            if click["category"] and any(each["in_force"] for each in click["decisions"]):
+                yield Text(
+                    "  It has been overturned since, which the next review of its period applies.", "yellow"
+                )
             if click["reason"]:
                 yield Text(f"  {_why(click['reason'])}.")
             yield Text(
@@ -93,7 +97,8 @@ class Printer:
                 yield Text("Later records with its id", "bold")
             for each in click["copies"]:
                 yield Text(
-                    f"  {_time(each['timestamp'])}  {_CATEGORIES[each['category']]}  {escaped(each['record'])}"
+                    f"  {_time(each['timestamp'])}  {_CATEGORIES[each['category']]}  "
+                    f"{escaped(each['record'])}"
                 )
 
         return [
@@ -174,7 +179,7 @@ class Printer:
             if finding["replaced_by"]:
                 yield Text(f"  The review of another period has raised it as {finding['replaced_by']}.")
             if finding["charged_now"]["clicks"] != finding["clicks"]:
-                yield Text(f"  Still charged: {self._amount(finding['charged_now'])}.")
+                yield Text(f"  Charged in the latest reviews: {self._amount(finding['charged_now'])}.")
 
         def evidence() -> Section:
             yield Text("Evidence", "bold")
@@ -227,7 +232,7 @@ class Printer:
         )
         if answer["unreviewed_clicks"]:
             yield Text(
-                f"  Not yet reviewed, and counted by the live verdict: {answer['unreviewed_clicks']:,} of them.",
+                f"  {answer['unreviewed_clicks']:,} are not yet reviewed, and count by their live verdict.",
                 "yellow",
             )
 

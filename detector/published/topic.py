@@ -13,6 +13,7 @@ from detector.errors import UsageError
 from detector.kafka.failures import explained
 from detector.kafka.reader import read_to_end
 from detector.kafka.topics import MissingTopic, Topics
+from detector.messages.findings import FindingMessage
 from detector.messages.flags import Flag
 from detector.messages.incidents import IncidentMessage
 from detector.messages.totals import Totals
@@ -26,7 +27,7 @@ from detector.settings.service import KafkaSettings
 
 _TOTALS_AT_ONCE = 20_000
 
-_Message = Flag | IncidentMessage | Totals | Clock
+_Message = Flag | IncidentMessage | Totals | Clock | FindingMessage
 _decode = msgspec.json.Decoder(_Message).decode
 _decode_totals = msgspec.json.Decoder(Totals).decode
 

@@ -17,7 +17,7 @@ from detector.archive.view import View
 from detector.engine.verdicts import Verdict
 from detector.errors import UsageError
 from detector.messages.privacy import Privacy
-from detector.review.blocking import MOST_PAID
+from detector.review.blocking import TESTS
 from detector.review.identity import address_or_network
 from detector.review.outcome import Outcome
 from detector.review.replay import ReviewedBatch
@@ -33,6 +33,7 @@ _HEADING = (
 _NAME = f"{FOLDER}/blocked-v1.pq"
 _KEY = ["kind", "value", "publisher_id"]
 _BLOCKED = pl.Schema({**dict.fromkeys((*_KEY, "finding", "subject_key"), pl.String), "last_us": pl.Int64})
+_MOST_PAID = {kind: tests[0].most_people for kind, tests in TESTS.items()}
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
@@ -81,7 +82,7 @@ class Blocklist:
         frame = each.batch.frame.with_columns(paid=each.verdicts.verdict == Verdict.VALID)
         with open_columns(frame) as columns:
             held = dict(zip(FIELDS, self._listed.holds(columns), strict=True))
-        for kind in MOST_PAID:
+        for kind in _MOST_PAID:
             owner = pl.col("publisher_id") if kind == "placement" else pl.lit(None, pl.String)
             sums = (
                 frame.filter(held[kind])
@@ -95,11 +96,11 @@ class Blocklist:
         earlier = self._earlier
         if self._seen:
             sums = pl.concat(self._seen).group_by(_KEY).agg(pl.sum("paid", "len"))
-            shared = sums.filter(pl.col("paid") > pl.col("kind").replace_strict(MOST_PAID) * pl.col("len"))
+            shared = sums.filter(pl.col("paid") > pl.col("kind").replace_strict(_MOST_PAID) * pl.col("len"))
             earlier = earlier.join(shared, _KEY, "anti", nulls_equal=True)
         both = pl.concat([earlier, self._new]).sort("last_us", maintain_order=True).unique(_KEY, keep="last")
         days = pl.col("kind").replace_strict(
-            {kind: getattr(self._settings, f"{kind}_days") for kind in MOST_PAID}
+            {kind: getattr(self._settings, f"{kind}_days") for kind in _MOST_PAID}
         )
         until_us = (pl.col("last_us") // DAY_US + 1 + days) * DAY_US
         return both.with_columns(until_us=until_us).filter(days > 0, until_us > now_us).sort(_KEY)
@@ -135,10 +136,10 @@ class Blocklist:
         kinds, privacy = self._shown(entries)["kind"], Privacy(self._view.settings)
         notes = [
             "On the block list are "
-            + ", ".join(f"{PLURALS[kind]}: {(kinds == kind).sum():,}" for kind in MOST_PAID)
+            + ", ".join(f"{PLURALS[kind]}: {(kinds == kind).sum():,}" for kind in _MOST_PAID)
             + "."
         ]
-        for field in (FIELDS[kind] for kind in MOST_PAID):
+        for field in (FIELDS[kind] for kind in _MOST_PAID):
             if field in self._hashed_fields():
                 notes.append(f"Its `{field}` is hashed, which rules.lists can match but an ad server cannot.")
             elif field in self._view.fields or privacy.hides(field):
