@@ -7,7 +7,7 @@ from functools import cached_property
 import polars as pl
 
 from detector.archive.decisions import Decision, in_force, read_log
-from detector.archive.layout import CLICKS, ORDER, TIME
+from detector.archive.layout import ORDER, TIME
 from detector.archive.reading import Archive
 from detector.archive.register import Entry, Register, overturn_of, read_register
 from detector.archive.reviewed import IDENTITY, scan_reviewed
@@ -20,7 +20,7 @@ RECORD = pl.format("{}@{}", "source", "position")
 """Names a click that has no id, or one of several that share an id."""
 
 _RECORD = re.compile(r"(.+)@(\d{1,18})")
-_OF_PUBLISHERS = (*ORDER, "placement_id", "cost", "category")
+_OF_PUBLISHERS = (*ORDER, "publisher_id", "placement_id", "cost", "category")
 
 
 class Lookup:
@@ -78,7 +78,7 @@ class Lookup:
     def publisher(self, given: str) -> tuple[str, pl.DataFrame]:
         """Its name in the archive, and of its clicks only the columns that add up."""
         theirs = self._having("publisher_id", "publisher", given)
-        rows = self._some("publisher", self._query(theirs, (*_OF_PUBLISHERS, "publisher_id")))
+        rows = self._matching("publisher", theirs, *_OF_PUBLISHERS)
         reviewed = scan_reviewed(self.archive.store, *self._period).filter(theirs)
         return rows["publisher_id"][0], _joined(rows, reviewed)
 
@@ -109,9 +109,8 @@ class Lookup:
 
     def whole(self, reviewed: pl.DataFrame) -> pl.DataFrame:
         """With the archive's columns."""
-        times = reviewed["timestamp"].cast(pl.Int64).to_list() or [0]
-        wanted = pl.col("position").is_in(reviewed["position"].implode())
-        rows = self.archive.query("clicks", lambda rows: rows.filter(wanted), min(times), max(times) + 1)
+        meanwhile, start_us, end_us = _at(reviewed)
+        rows = self.archive.query("clicks", lambda rows: rows.filter(meanwhile), start_us, end_us)
         return _joined(rows.join(reviewed, IDENTITY, "semi"), reviewed.lazy()).sort(ORDER)
 
     def conversions(self, clicks: pl.DataFrame) -> pl.DataFrame:
@@ -138,16 +137,19 @@ class Lookup:
         values = {value for text in texts for value in self.view.candidates(field, text)}
         return pl.any_horizontal(pl.col(field) == value for value in values)
 
-    def _query(self, condition: pl.Expr, columns: tuple[str, ...] = tuple(CLICKS)) -> pl.DataFrame:
-        return self.archive.query(
+    def _matching(self, kind: str, condition: pl.Expr, *columns: str) -> pl.DataFrame:
+        found = self.archive.query(
             "clicks", lambda rows: rows.filter(condition).select(columns), *self._period
         )
+        return self._some(kind, found)
 
     def _where(self, kind: str, condition: pl.Expr) -> pl.DataFrame:
-        rows = self._some(kind, self._query(condition)).sort(ORDER)
-        first_us, last_us = rows["timestamp"].cast(pl.Int64).gather([0, -1])
-        reviewed = scan_reviewed(self.archive.store, first_us, last_us)
-        return _joined(rows, reviewed.filter(pl.col("position").is_in(rows["position"].implode())))
+        """One column is searched first. The others are then read only where the times say."""
+        meanwhile, start_us, end_us = _at(self._matching(kind, condition, "timestamp"))
+        rows = self.archive.query("clicks", lambda rows: rows.filter(meanwhile, condition), start_us, end_us)
+        return _joined(
+            rows.sort(ORDER), scan_reviewed(self.archive.store, start_us, end_us).filter(meanwhile)
+        )
 
     def _some(self, kind: str, rows: pl.DataFrame) -> pl.DataFrame:
         """The value is not repeated: it may be a hidden one."""
@@ -157,6 +159,13 @@ class Lookup:
                 f"{self.archive.store.root}: it has no such {kind}{where}. Ids must match exactly"
             )
         return rows
+
+
+def _at(rows: pl.DataFrame) -> tuple[pl.Expr, int, int]:
+    """A condition for the times of these rows, and the period that they span."""
+    times = rows["timestamp"].unique()
+    times_us = times.cast(pl.Int64).to_list() or [0]
+    return pl.col("timestamp").is_in(times.implode()), min(times_us), max(times_us) + 1
 
 
 def _joined(rows: pl.DataFrame, reviewed: pl.LazyFrame) -> pl.DataFrame:

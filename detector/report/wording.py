@@ -13,7 +13,7 @@ NO_PUBLISHER = "(no publisher)"
 LABELS = {"gross": "Gross", "invalid": "GIVT", "suspicious": "SIVT", "unbillable": "Unbillable", "net": "Net"}
 UNREVIEWED = (
     "Unreviewed: these are live verdicts, made without hindsight or conversions. They miss slow fraud and "
-    "can wrong a crowd. Before paying, run `detector scan` with the review on."
+    "can wrong a crowd. Before paying, run `detector review`, or `scan` with the review on."
 )
 _MEANINGS = {reason.code: reason.summary for reason in REASONS}
 

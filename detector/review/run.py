@@ -23,7 +23,7 @@ from detector.review.outcome import LIFTED, PUBLISHERS, Outcome
 from detector.review.overturns import NO_OVERTURN, Overturns
 from detector.review.profiles import rank_publishers
 from detector.review.records import CONVERSIONS, MISSING, ClickRows, conversion_rows
-from detector.review.repeats import COPIES, void_copies
+from detector.review.repeats import void_copies
 from detector.review.scope import Scope
 from detector.review.tables import Backend, DuckDB, InMemory, Lazy, looked_up
 from detector.review.tally import tally_by
@@ -73,9 +73,7 @@ class Review:
         billed = nw.col("time").is_between(start_us or 0, 2**62 if end_us is None else end_us, closed="left")
         with nullcontext(backend) if backend else self._embedded() as backend:
             clicks, conversions = (backend.scan(each.written()) for each in (self._clicks, self._conversions))
-            copies = COPIES.to_frame()
-            if settings.review.repeats and settings.rules.enabled and settings.rules.repeat_seconds:
-                clicks, copies = void_copies(backend, clicks, billed)
+            clicks, copies = void_copies(backend, clicks, billed, settings.rules)
             ids, decided = FindingIds(settings.output, start_us), Overturns(backend, overturns)
             outcome = review(backend, clicks, conversions, billed, self._rows.fields, ids, decided, blocking)
             overturned = decided.rows(clicks.filter(billed))

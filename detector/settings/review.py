@@ -14,8 +14,6 @@ class ReviewSettings(Section):
     """With false, `detector scan` gives the live verdicts, as `detector run` would."""
     dimensions: Names = ()
     """Further fields of the event to cut cohorts by, such as `sub_id` or `context.app.version`."""
-    repeats: bool = True
-    """Void every copy of a click id, however long after the original. Set it false if ids are used again."""
     history_days: int = Field(default=14, ge=0, le=MOST_HISTORY_DAYS)
     """How far before and after its period `detector review` reads clicks, to judge the period by."""
     memory_mb: int = Field(default=2048, ge=128)

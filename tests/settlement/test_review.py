@@ -186,3 +186,13 @@ def test_a_mistake_is_named_and_nothing_is_written(arguments, message):
     with pytest.raises(UsageError, match=message):
         review(*arguments)
     assert contents(".") == held
+
+
+def test_where_ids_are_said_to_recur_a_later_copy_must_have_the_same_sender(market):
+    people = market[0].filter(label="honest").unique("device_id", maintain_order=True).head(40)
+    strangers = people.tail(30).with_columns(pl.col("device_id") + "-other")
+    again = pl.concat([people.head(10), strangers]).with_columns(
+        pl.col("timestamp", "impression_time") + DAY_US // 2
+    )
+    pl.concat([people, again]).write_parquet("recurring.parquet")
+    assert "voided 10 repeats" in detector("scan", "recurring.parquet", "--set", "rules.repeat_seconds=3600")
