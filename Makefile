@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# Many tests mostly wait for a broker, so more workers than cores pay.
+WORKERS ?= 4
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
@@ -11,7 +13,7 @@ demo-kafka: .venv/installed
 	$(BIN)/python scripts/demo-kafka
 
 test: .venv/installed-test
-	$(BIN)/python -m pytest -m "not cluster"
+	$(BIN)/python -m pytest -m "not cluster" --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 
 # The tests that `make test` leaves out.
 test-all: .venv/installed-test-all
