@@ -32,6 +32,8 @@ from tests.broker import free_port
 HOUR_US = 3600 * 10**6
 CRAWLER = "Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)"
 QUICK = {"state.memory_mb": 8, "service.session_seconds": 2, "service.totals_seconds": 1}
+# Only a worker that is killed needs a short session. On a busy machine, one that is not would lose it.
+IN_PROCESS = {"service.session_seconds": 15}
 
 
 def traffic(clicks, seed=1, rate=5, **options):
@@ -207,7 +209,7 @@ class Pipeline:
 
     def run(self, changes=None):
         """Work off the backlog in this process."""
-        worker = Worker(self.settings(changes), exit_at_end=True)
+        worker = Worker(self.settings(IN_PROCESS | (changes or {})), exit_at_end=True)
         overdue = threading.Timer(60, worker.stop)
         overdue.start()
         try:
@@ -220,7 +222,7 @@ class Pipeline:
     @contextmanager
     def running(self, changes=None):
         """A worker on a thread, stopped cleanly at the end of the block."""
-        worker, failures = Worker(self.settings(changes)), []
+        worker, failures = Worker(self.settings(IN_PROCESS | (changes or {}))), []
 
         def work():
             try:

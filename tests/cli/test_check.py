@@ -20,7 +20,7 @@ def test_a_file_s_fields_signals_and_bad_rows_are_shown(tmp_path):
     file.write_text("Click Time,IP Address,site_id,device\n1798891200,a,[red]\x1b[2Jx,m\nsoon,a,b,m\n")
     result = check(file)
     assert result.exit_code == 0
-    assert "2 records: 1 click, 1 rejected" in result.output
+    assert "2 records: 1 click, 1 rejected" in " ".join(result.output.split())
     assert re.search(r"timestamp +Click Time +100% +1 +2027-01-02T12:00:00", result.output)
     assert re.search(r"user_agent +declared_crawler", result.output)
     assert "denied_publisher" not in result.output
