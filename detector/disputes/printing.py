@@ -237,16 +237,9 @@ class Printer:
             )
 
     def _over_time(self, rows: Sequence[Answer], unit: str) -> Section:
-        table = plain_table(
-            "week from" if unit == "week" else unit,
-            ">clicks",
-            ">cost",
-            ">fraud cost",
-            ">net",
-            ">fraud",
-            "",
-            "",
-        )
+        priced = any(row["cost"] for row in rows)
+        amounts = (">cost", ">fraud cost", ">net") if priced else (">fraud clicks", ">net")
+        table = plain_table("week from" if unit == "week" else unit, ">clicks", *amounts, ">fraud", "", "")
         for row in rows:
             remarks = (
                 f"{row[f'{kind}_clicks']:,} {word}"
@@ -254,13 +247,18 @@ class Printer:
                 if row[f"{kind}_clicks"]
             )
             costs = row["cost"], row["givt_cost"] + row["sivt_cost"], row["net_cost"]
-            share = percent(row["givt_clicks"] + row["sivt_clicks"], row["clicks"])
+            fraud = row["givt_clicks"] + row["sivt_clicks"]
+            cells = (
+                [money(round(cost * MICROS)) for cost in costs]
+                if priced
+                else [f"{fraud:,}", f"{row['net_clicks']:,}"]
+            )
             bar = Text("#" * round(_BAR_WIDTH * row["fraud_share"]), "red")
             table.add_row(
                 row[unit],
                 f"{row['clicks']:,}",
-                *(money(round(cost * MICROS)) for cost in costs),
-                share,
+                *cells,
+                percent(fraud, row["clicks"]),
                 bar,
                 Text(", ".join(remarks), "dim"),
             )

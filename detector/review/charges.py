@@ -35,7 +35,8 @@ class Conviction:
 
     @property
     def grounds(self) -> list[str]:
-        return sorted({fact.code for fact in self.facts if fact.strength > 0})
+        """The families of its evidence. Within one, the strongest fact changes with the period."""
+        return sorted({fact.family for fact in self.facts if fact.strength > 0})
 
     @property
     def is_ring(self) -> bool:

@@ -68,7 +68,7 @@ class Finding:
     evidence: list[Evidence]
     subject_key: str = ""
     grounds: Sequence[str] = ()
-    """The codes of what convicted it. With `subject_key`, they tell it again in another period."""
+    """The families of what convicted it. With `subject_key`, they tell it again in another period."""
 
     @property
     def clicks(self) -> int:

@@ -12,7 +12,7 @@ import msgspec
 MOST = 0.5
 
 # A block list made from the finding brings this about, so it is no news.
-_CONSEQUENCES = {"denied"}
+_CONSEQUENCES = {"list"}
 
 
 class Scope(msgspec.Struct, frozen=True):
@@ -24,6 +24,11 @@ class Scope(msgspec.Struct, frozen=True):
     reach_us: tuple[int, int]
 
     def has_grounds(self, grounds: Collection[str]) -> bool:
-        """More data brings more evidence, and less brings less, so the shorter list decides."""
+        """More data brings more evidence, and less brings less, so the shorter list decides.
+
+        >>> scope = Scope("", ("conversions", "network"), (0, 0), (0, 0))
+        >>> scope.has_grounds(["conversions", "network", "night"]), scope.has_grounds(["conversions", "ring"])
+        (True, False)
+        """
         old, new = set(self.grounds) - _CONSEQUENCES, set(grounds) - _CONSEQUENCES
         return not new or len(old & new) > MOST * min(len(old), len(new))

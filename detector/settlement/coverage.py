@@ -115,10 +115,7 @@ class Coverage:
             if (span.first_us or 0) <= last_us and first_us <= (span.last_us or last_us)
         )
         if rejected := sum(span.rejected for span in meanwhile):
-            notes.append(
-                f"{counted(rejected, 'record')} of its sources could not be read. "
-                f"They have no time, so may be of any period."
-            )
+            notes.append(f"Unreadable records in its sources, which may be of any period: {rejected:,}.")
         return notes
 
     def warnings(self, outcome: Outcome) -> list[str]:
