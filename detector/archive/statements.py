@@ -85,8 +85,22 @@ def read_statement(store: Store, statement_id: str) -> Statement:
     latest = ", ".join(_ids(store)[-_SUGGESTED:])
     raise UsageError(
         f"{store.root}: it has no such statement. "
-        + (f"The latest are {latest}; all are in {store.location(FOLDER)}" if latest else "No review has run")
+        + (f"The latest are {latest}; --list shows all" if latest else "No review has run")
     )
+
+
+def made_us(store: Store, statement_id: str) -> int:
+    """About when, without reading it. 0 for one that is gone."""
+    try:
+        return store.written_us(_name(statement_id))
+    except FileNotFoundError:
+        return 0
+
+
+def summaries(store: Store) -> list[Summary]:
+    """Those of all statements, in the order of their making."""
+    found = (read_record(store, _name(statement_id), Summary) for statement_id in _ids(store))
+    return sorted(filter(None, found), key=lambda each: each.made_us)
 
 
 def expire_statements(store: Store, before_day: str) -> None:

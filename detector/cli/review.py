@@ -55,12 +55,17 @@ def review(
     dry_run: Annotated[
         bool, Option("--dry-run", help="Write the files, but leave the archive as it is, and notify nobody.")
     ] = False,
+    listing: Annotated[
+        bool, Option("--list", help="Show the archive's statements, and review nothing.")
+    ] = False,
     config: Config = None,
     assignments: Set = None,
 ) -> None:
     """Review a period of the archive, and say what each publisher is owed."""
     if publisher is not None and page is None:
         raise UsageError("--publisher chooses whom the page is for: add --report FILE")
+    if listing and any((start, end, page, pages, scores, findings, ivt, blocklist, publish, statement)):
+        raise UsageError("--list shows all statements, and reviews nothing: give it only --archive")
     if publish and dry_run:
         raise UsageError("--publish cannot be part of a --dry-run. Leave one out")
     if statement is not None and (start or end or publish or blocklist):
@@ -84,7 +89,9 @@ def review(
     targets = {"--scores": scores, "--findings": findings, "--ivt": ivt} | report_targets("--report", page)
     job = ReviewJob(settings, root, config, targets, publisher, pages, blocklist)
     with stopping_cleanly():
-        if statement is None:
+        if listing:
+            job.list_statements()
+        elif statement is None:
             job.review(Period(start_us, end_us), keeping=not dry_run, publishing=publish)
         else:
             job.reproduce(statement)

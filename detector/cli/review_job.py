@@ -10,13 +10,13 @@ from typing import Any
 from rich.console import Console
 
 from detector.archive.reading import Archive
-from detector.archive.statements import Basis, Statement, read_statement
+from detector.archive.statements import Basis, Statement, read_statement, summaries
 from detector.archive.view import View
 from detector.billing.period import Period
 from detector.errors import DetectorError, UsageError
 from detector.notifications import Notifier
 from detector.outputs.opening import open_outputs
-from detector.report import summary
+from detector.report import summary, wording
 from detector.report.wording import counted, moment, money
 from detector.scan.progress import Progress
 from detector.scan.writing import Writing
@@ -24,7 +24,7 @@ from detector.settings import Settings
 from detector.settlement.basis import basis_now, release, settings_then
 from detector.settlement.blocklist import LISTS, PLAIN, Blocklist, blocklist_targets
 from detector.settlement.pages import INDEX, Pages
-from detector.settlement.settling import Settlement
+from detector.settlement.settling import Judged, Settlement
 from detector.settlement.telling import tell
 from detector.units import DAY_US
 
@@ -54,6 +54,20 @@ class ReviewJob:
         archive = Archive(self.root, original.basis.cut)
         view = View(archive, settings_then(original.basis, self.settings))
         self._run(archive, view, original.basis, original=original)
+
+    def list_statements(self) -> None:
+        table = summary.plain_table("statement", "made (UTC)", "clicks of", ">net", ">holds", ">missing")
+        for each in summaries(Archive(self.root).store):
+            net = each.cost_micros["net"]
+            table.add_row(
+                each.statement_id,
+                moment(each.made_us),
+                wording.period(each.start_us, each.end_us),
+                money(net) if each.cost_micros["gross"] else counted(each.clicks["net"], "click"),
+                f"{each.holds:,}",
+                f"{each.gaps:,}",
+            )
+        self._console.print(table if table.rows else "No review has run.")
 
     @property
     def _console(self) -> Console:
@@ -91,16 +105,12 @@ class ReviewJob:
             publisher = self.publisher and view.candidates("publisher_id", self.publisher)[0]
             writing = Writing(settings, outputs, scratch, Period(), publisher, outcome, settlement.decisions)
             writing.data.history = settlement.clicks - billed
-            pages = self.pages and Pages(settings, scratch, outcome, settlement.decisions)
-            blocklist = blocklists and Blocklist(archive.store, view, outcome, settlement.decisions)
+            pages = Pages(settings, scratch, outcome, settlement.decisions) if self.pages else None
+            blocklist = Blocklist(archive.store, view, outcome, settlement.decisions) if blocklists else None
             judged = archive.batches(period.start_us, period.end_us, dimensions)
-            rows = 0
-            for each in progress.replaying(
-                settlement.replay(judged, outcome, settlement.earlier_clicks), billed
-            ):
-                batch = replace(each.batch, frame=each.batch.frame.with_row_index("row", rows))
-                writing.recorder.add_reviewed(batch, each.verdicts, each.findings, each.overturns)
-                rows += len(batch.frame)
+            batches = settlement.replay(_numbered(judged), outcome, settlement.earlier_clicks)
+            for each in progress.replaying(batches, billed):
+                writing.recorder.add_reviewed(each.batch, each.verdicts, each.findings, each.overturns)
                 if pages:
                     pages.add(each)
                 if blocklist:
@@ -117,13 +127,13 @@ class ReviewJob:
                 outputs[LISTS].write(blocklist.as_lists(entries))
                 outputs[PLAIN].write(blocklist.as_text(entries))
                 done += blocklist.notes(entries)
-            if pages and self.pages:
-                count = pages.write(self.pages, findings, origin, inputs)
-                done.append(f"Wrote the pages of {counted(count, 'publisher')}; see {self.pages / INDEX}")
             if keeping:
                 settlement.keep(statement, outcome, findings)
                 if blocklist:
                     blocklist.keep(entries)
+            if pages and self.pages:
+                count = pages.write(self.pages, findings, origin, inputs)
+                done.append(f"Wrote the pages of {counted(count, 'publisher')}; see {self.pages / INDEX}")
         console = self._console
         summary.print_summary(console, writing.data, origin.warnings)
         console.print()
@@ -138,6 +148,14 @@ class ReviewJob:
                 self.pages.mkdir(parents=True, exist_ok=True)
             except OSError as error:
                 raise UsageError(f"--pages {self.pages}: {error.strerror}") from None
+
+
+def _numbered(judged: Judged) -> Judged:
+    """With the `row` of `scores.csv`."""
+    rows = 0
+    for batch, verdicts in judged:
+        yield replace(batch, frame=batch.frame.with_row_index("row", rows)), verdicts
+        rows += len(batch.frame)
 
 
 def _require_same(archive: Archive, original: Statement, again: Statement) -> None:

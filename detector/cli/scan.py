@@ -26,12 +26,12 @@ from detector.errors import UsageError
 
 def scan(
     files: Annotated[
-        list[Path],
+        list[Path] | None,
         typer.Argument(
             metavar="FILE",
             help="CSV, JSON, Parquet or access logs, compressed or not; - is standard input.",
         ),
-    ],
+    ] = None,
     conversions: Annotated[
         list[Path] | None,
         Option(metavar="FILE", help="Installs, leads or purchases by click_id, for the review. Repeatable."),
@@ -58,12 +58,23 @@ def scan(
     assignments: Set = None,
 ) -> None:
     """Find the fraud in click logs, and say which publishers' payment to hold."""
+    files = files or []
+    if not files and not (conversions and archive):
+        raise UsageError("name a file of clicks, as in `detector scan clicks.csv`")
+    if not files and any((start, end, findings, out, scores, page, ivt, rejected)):
+        raise UsageError("with no file of clicks, the conversions are only added. Then run `detector review`")
     if publisher is not None and page is None:
         raise UsageError("--publisher chooses whom the page is for: add --report FILE")
     if [*files, *(conversions or ())].count(Path("-")) > 1:
         raise UsageError("standard input can be read only once: give the other input as a file")
     start_us, end_us = period_from(start, end)
     settings = settings_from(config, assignments, mappings, {"input.preset": preset})
+
+    if not files and conversions and archive:
+        from detector.scan.archiving import add_conversions
+
+        add_conversions(archive, conversions, settings)
+        return
 
     from detector.billing.period import Period
     from detector.cli.scan_job import ScanJob

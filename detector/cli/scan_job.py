@@ -220,14 +220,9 @@ class _Scan:
         return addition
 
     def _commit(self, addition: "Addition") -> "Added":
+        from detector.scan.archiving import added_sentence
+
+        assert self._job.archive
         added = addition.commit()
-        new, known = (
-            " and ".join(counted(counts[table], table[:-1]) for table in ("clicks", "conversions"))
-            for counts in (added.new, added.known)
-        )
-        self.done.append(
-            f"Added {new} to {self._job.archive}"
-            + f"; it held {known} already" * bool(added.known.total())
-            + "."
-        )
+        self.done.append(added_sentence(added, self._job.archive))
         return added

@@ -10,7 +10,7 @@ from detector.archive.decisions import Decision, records_of
 from detector.archive.layout import STAND_INS, in_schema
 from detector.archive.register import Entry
 from detector.archive.reviewed import IDENTITY
-from detector.archive.statements import read_statement
+from detector.archive.statements import made_us, read_statement
 from detector.disputes.lookup import RECORD, Lookup
 from detector.messages.findings import OVERTURNED, FindingMessage, parts_shown
 from detector.messages.privacy import Privacy
@@ -32,6 +32,7 @@ _FIELDS = (
     "referrer",
 )
 _COMMONEST = 10
+_STATEMENTS = 3
 _TIME_FORMAT = "%Y-%m-%dT%H:%M:%S%.3fZ"
 _FRAUD = pl.col("category").is_in(["givt", "sivt"]).fill_null(False)
 
@@ -80,11 +81,16 @@ class Answers:
     def publisher(self, given: str) -> Answer:
         name, rows = self._lookup.publisher(given)
         shown = self._privacy.value("publisher_id", name)
+        decisions = self._decisions(rows)
+        statements = self._statements(
+            rows, {name, shown}, max((each["number"] for each in decisions), default=0)
+        )
         placements = _commonest(rows, "placement_id", by="fraud_clicks")
         return {
             **_heading("publisher", shown),
             **_overall(rows),
-            "advice": self._advice(rows, {name, shown}),
+            "advice": statements[0]["advice"] if statements else None,
+            "statements": statements,
             "weeks": _over_time(rows, "week", "1w"),
             "days": _over_time(rows, "day", "1d"),
             "commonest": {
@@ -95,7 +101,7 @@ class Answers:
             },
             "reasons": _commonest(rows.filter(_FRAUD), "reason"),
             "findings": self._findings(rows),
-            "decisions": self._decisions(rows),
+            "decisions": decisions,
         }
 
     def finding(self, finding_id: str) -> Answer:
@@ -159,26 +165,34 @@ class Answers:
                     numbers.add(each.number)
         return [self.decision(each) for each in self._lookup.log if numbers & {each.number, each.undoes}]
 
-    def _advice(self, rows: pl.DataFrame, names: set[str | None]) -> Answer | None:
-        """That of the statement which billed its newest reviewed click."""
-        if (billed := rows.drop_nulls("statement")).is_empty():
-            return None
-        statement = read_statement(
-            self._lookup.archive.store, billed["statement"][billed["timestamp"].arg_max() or 0]
+    def _statements(self, rows: pl.DataFrame, names: set[str | None], decided: int) -> list[Answer]:
+        """Of those whose verdicts stand, the one made last, then those that have most of its clicks.
+
+        One is `outdated` if it was made before decision number `decided`.
+        """
+        sizes = (
+            rows.drop_nulls("statement").group_by("statement").len().sort("len", "statement", descending=True)
         )
-        for row in statement.publishers:
-            if row["publisher_id"] in names:
-                return {
-                    "advice": row["advice"],
-                    "statement": statement.statement_id,
-                    "start": iso_time(statement.start_us),
-                    "end": iso_time(statement.end_us),
-                    **{
-                        kind: _amounts(row[f"{kind}_clicks"], row[f"{kind}_cost"])
-                        for kind in ("blamed", "billable", "net")
-                    },
-                }
-        return None
+        ids, store = sizes["statement"].to_list(), self._lookup.archive.store
+        latest = [max(ids, key=lambda each: made_us(store, each))] if ids else []
+        statements = (read_statement(store, each) for each in list(dict.fromkeys(latest + ids))[:_STATEMENTS])
+        return [
+            {
+                "advice": row["advice"],
+                "statement": statement.statement_id,
+                "made": iso_time(statement.made_us),
+                "start": iso_time(statement.start_us),
+                "end": iso_time(statement.end_us),
+                "outdated": statement.basis.decisions < decided,
+                **{
+                    kind: _amounts(row[f"{kind}_clicks"], row[f"{kind}_cost"])
+                    for kind in ("blamed", "billable", "net")
+                },
+            }
+            for statement in statements
+            for row in statement.publishers
+            if row["publisher_id"] in names
+        ]
 
     def _clicks(self, rows: pl.DataFrame) -> list[Answer]:
         sources = {key: source.label for key, source in self._lookup.archive.cut.sources.items()}

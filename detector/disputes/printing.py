@@ -136,13 +136,14 @@ class Printer:
 
     def _publisher(self, publisher: Answer) -> list[Section]:
         def advice() -> Section:
-            if latest := publisher["advice"]:
-                blamed, billable, net = (self._amount(latest[kind]) for kind in ("blamed", "billable", "net"))
-                yield Text(
-                    f"Advice: {latest['advice']}", "bold red" if latest["advice"] == "hold" else "bold"
-                )
+            for number, each in enumerate(publisher["statements"]):
+                blamed, billable, net = (self._amount(each[kind]) for kind in ("blamed", "billable", "net"))
+                heading = f"{'Earlier advice' if number else 'Advice'}: {each['advice']}, for {_span(each)}"
+                yield Text(heading, "dim" if number else "bold red" if each["advice"] == "hold" else "bold")
                 yield Text(f"  Blamed for {blamed} of {billable}; net {net}.")
-                yield Text(f"  By statement {latest['statement']}, for {_span(latest)}.")
+                yield Text(f"  By statement {each['statement']}, made {_time(each['made'])} UTC.")
+                if each["outdated"]:
+                    yield Text("  A decision below came after it.", "yellow")
 
         def placements() -> Section:
             if commonest := [
@@ -305,25 +306,25 @@ class Printer:
         fields = [
             field
             for field in ("click_id", "publisher_id", "campaign_id", "ip", "device_id")
-            if len({each[field] for each in clicks}) > 1
+            if field == "click_id" or len({each[field] for each in clicks}) > 1
         ]
-        table = plain_table(
-            "time (UTC)", *(_NOUNS.get(field, "click") for field in fields or ["click_id"]), "verdict"
-        )
+        rows = [["time (UTC)", "verdict", *(_NOUNS.get(field, "click") for field in fields)]]
         for each in clicks:
-            each = each | {"click_id": each["click_id"] or each["record"]}
-            table.add_row(
-                _time(each["timestamp"]),
-                *(Text(short(each[field] or "", 40)) for field in fields or ["click_id"]),
-                _CATEGORIES[each["category"]],
-            )
+            ids = each | {"click_id": each["click_id"] or each["record"]}
+            cells = (short(ids[field] or "") for field in fields)
+            rows.append([_time(each["timestamp"]), _CATEGORIES[each["category"]], *cells])
         yield Text(
             f"{some} {len(clicks):,} of its {total:,} clicks; --json lists them all"
             if len(clicks) < total
             else "Its clicks",
             "bold",
         )
-        yield table
+        # A table would fold long ids, which could then not be copied.
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        for row in rows:
+            yield Text(
+                "  " + "  ".join(map(str.ljust, row, widths)).rstrip(), "dim" if row is rows[0] else ""
+            )
 
     def _money(self, cost: float) -> str:
         return money(round(cost * MICROS), self._currency)

@@ -68,6 +68,7 @@ def _render(data: ReportData, origin: Origin, csv: bytes) -> str:
             mask=PublisherMask([flag for _, samples in (*incidents, *findings) for flag in samples])
             if for_publisher
             else Mask(),
+            statement=origin.statement,
             origin=None if for_publisher else origin,
             settings=data.settings,
             kinds=KINDS,

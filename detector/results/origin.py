@@ -13,3 +13,5 @@ class Origin:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     """What bears on the answer itself, and is shown beside it."""
+    statement: str | None = None
+    """Its id in the archive, which alone is also on a publisher's page."""

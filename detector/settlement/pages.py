@@ -84,6 +84,7 @@ class Pages:
                 index.append((shown[name], *(path.name for path in files.values())))
         with open_outputs({"--pages": folder / INDEX}, inputs) as outputs:
             listed = pl.DataFrame(sorted(index), ["publisher_id", "page", "deducted"], orient="row")
+            listed = listed.with_columns(statement=pl.lit(origin.statement, pl.String))
             outputs["--pages"].write(spreadsheet_csv(listed))
         return len(index)
 

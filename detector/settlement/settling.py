@@ -121,9 +121,10 @@ class Settlement:
     def origin(
         self, statement: Statement, outcome: Outcome, *, kept: bool, reproduced: bool = False
     ) -> Origin:
-        name = f"Statement {statement.statement_id}" if kept or reproduced else "A dry run"
+        statement_id = statement.statement_id if kept or reproduced else None
+        name = f"Statement {statement_id}" if statement_id else "A dry run"
         clicks = f"the clicks {bounds(self.period)}" if self.period.bounded else "all the clicks"
-        notes = [f"This covers {clicks} of the archive {self._archive.store.root}."]
+        notes = [f"This covers {clicks} in {self._archive.store.root}."]
         if reproduced:
             notes.append(
                 f"It was made at {moment(statement.made_us)} UTC. Every amount has come out the same."
@@ -132,7 +133,9 @@ class Settlement:
             notes.append(
                 f"`detector review --statement {statement.statement_id}` reproduces it, whatever comes later."
             )
-        return Origin(name, {}, notes + self.coverage.notes(outcome), self.coverage.warnings(outcome))
+        return Origin(
+            name, {}, notes + self.coverage.notes(outcome), self.coverage.warnings(outcome), statement_id
+        )
 
     def keep(self, statement: Statement, outcome: Outcome, messages: list[FindingMessage]) -> None:
         """Make it the archive's latest word on its clicks."""

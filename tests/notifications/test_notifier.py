@@ -42,6 +42,9 @@ def test_a_receiver_that_hangs_holds_up_neither_the_caller_nor_the_others(monkey
         for _ in range(10):
             sender.receivers[0].send(Notice("title", "more"))
         assert sender.failed == 9
+        dead.awake.set()
+        monkeypatch.undo()
+        sender.close()
 
 
 def test_no_log_error_or_setting_shows_a_url(caplog):

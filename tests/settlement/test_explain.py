@@ -43,7 +43,7 @@ def test_a_finding_lists_the_very_clicks_that_it_charges_and_each_says_why():
 def test_a_click_shows_its_conversion_and_a_publisher_adds_up_to_its_statement(market):
     assert len(explain("--click", market[1]["click_id"][0])["conversions"]) == 1
     answer, row = explain("--publisher", "news"), publishers("scan-publishers.csv")["news"]
-    assert (answer["advice"]["advice"], answer["fraud_share"]) == ("hold", row["fraud_share"])
+    assert (answer["advice"], answer["fraud_share"]) == ("hold", row["fraud_share"])
     assert [week["week"] for week in answer["weeks"]] == ["2026-12-28"]
     assert sum(day["net_cost"] for day in answer["days"]) == pytest.approx(row["net_cost"])
     assert explain("--publisher", "news", "--from", "2027-01-03")["days"] == answer["days"][1:]

@@ -18,6 +18,9 @@ def test_an_overturned_finding_is_paid_in_any_period_until_that_is_undone():
     finding = findings["publisher:news"]
     overturn("--finding", finding["finding_id"], *SIGNED)
     entry = Path("archive/decisions/000001.json").read_bytes()
+    latest, scanned = explain("--publisher", "news")["statements"]
+    assert (latest["end"] < DAY_2 < scanned["end"], latest["outdated"]) == (True, True)
+    assert latest["statement"] in detector("review", "--archive", "archive", "--list").splitlines()[-1]
 
     # The second day's clicks were not in the finding, and their own would have another id.
     output, after, findings = review("--from", "2027-01-02T06:00", "--ivt", "ivt.csv", "--scores", "s.csv")

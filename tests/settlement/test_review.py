@@ -12,7 +12,7 @@ from detector.messages.wire import iso_time
 from detector.units import DAY_US, HOUR_US
 from tests.review.market import DATA_CENTRE, START_US
 from tests.settlement.conftest import SCAN
-from tests.settlement.market import DAY_2, SHARED, SIGNED, detector, lines, overturn, review
+from tests.settlement.market import DAY_2, SHARED, SIGNED, detector, explain, lines, overturn, review
 from tests.webhook import SECRET, webhook
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -45,7 +45,7 @@ def test_it_agrees_with_scan_and_writes_every_publishers_page_and_the_block_list
 
     index = pl.read_csv("pages/index.csv")
     assert set(index["publisher_id"]) == set(publishers)
-    for name, page, listed in index.iter_rows():
+    for name, page, listed, statement in index.iter_rows():
         deducted, row = pl.read_csv(f"pages/{listed}"), publishers[name]
         assert len(deducted) == row["gross_clicks"] - row["net_clicks"]
         assert deducted["click_cost"].sum() == pytest.approx(row["gross_cost"] - row["net_cost"])
@@ -53,6 +53,8 @@ def test_it_agrees_with_scan_and_writes_every_publishers_page_and_the_block_list
         assert f"of your {row['gross_clicks']:,} clicks" in text
         assert set(re.findall(r"site-\d+|news", text)) == {name}
         assert DATA_CENTRE not in text
+        assert statement == summary.statement_id
+        assert f"Statement {statement}" in text
 
     clicks, listed = market[0], blocked()
     people = clicks.filter(label="honest")
@@ -163,9 +165,16 @@ def test_each_receiver_hears_of_a_costly_finding_once_and_a_dead_one_later():
     assert SECRET.encode() not in b"".join([output.encode(), *contents(".").values()])
 
 
+def test_conversions_that_come_late_are_added_by_themselves():
+    Path("late.csv").write_text("click_id,timestamp\nclick-7-b,2027-01-09T10:00:00Z\nclick-8,soon\n")
+    output = detector("scan", "--conversions", "late.csv", "--archive", "archive")
+    assert re.search("Added 1 conversion to archive.*1 conversion rejected", output, re.DOTALL)
+    assert explain("--click", "click-7-b")["conversions"][-1]["timestamp"] == "2027-01-09T10:00:00.000Z"
+
+
 def test_scanning_the_same_files_again_changes_nothing():
     held = contents("archive")
-    assert "Added 0 clicks" in detector(*SCAN, "--findings", "again.jsonl")
+    assert "Added nothing" in detector(*SCAN, "--findings", "again.jsonl")
     assert contents("archive") == held
     assert lines("again.jsonl") == lines("scan.jsonl")
 
