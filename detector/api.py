@@ -16,7 +16,7 @@ from detector.events.batch import ClickBatch
 from detector.events.objects import ObjectReader
 from detector.settings import Settings, load_settings
 from detector.signals.rules.lists import load_lists
-from detector.signals.rules.networks import ConvictingLists
+from detector.signals.rules.networks import NamedLists
 
 
 class Detector:
@@ -66,7 +66,7 @@ def new_engine(settings: Settings) -> Engine:
     lists = load_lists(settings)
     known_good = settings.training.known_good
     model = _learn(known_good, settings) if known_good and settings.forest.enabled else None
-    engine = Engine(settings, ConvictingLists(settings.networks.givt) if settings.networks.givt else None)
+    engine = Engine(settings, NamedLists(settings.networks.givt) if settings.networks.givt else None)
     engine.lists = lists
     if model:
         engine.learner.adopt(model)

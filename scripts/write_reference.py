@@ -5,11 +5,10 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-from detector.engine.catalogue import FEATURES
 from detector.review.wording import MEANINGS
 from detector.settings import Settings
-from detector.signals.evidence import Signal
-from detector.signals.rules.rulebook import RULES
+from detector.signals.catalogue import RULES, SIGNALS
+from detector.signals.declaration import Declaration
 
 ROOT = Path(__file__).parent.parent
 CONFIG, REASONS = ROOT / "config/detector.toml", ROOT / "docs/reasons.md"
@@ -40,7 +39,7 @@ def config_text() -> str:
     return "\n".join(lines)
 
 
-def _table(title: str, signals: tuple[Signal, ...]) -> str:
+def _table(title: str, signals: tuple[Declaration, ...]) -> str:
     rows = [
         f"| `{signal.code}` | {signal.summary} | {', '.join(f'`{field}`' for field in signal.needs)} |"
         for signal in signals
@@ -50,7 +49,7 @@ def _table(title: str, signals: tuple[Signal, ...]) -> str:
 
 def reasons_text() -> str:
     introduction = REASONS.read_text().partition(TABLES_START)[0]
-    tables = _table("Rules: `invalid`", RULES) + _table("Features: `suspicious`", FEATURES)
+    tables = _table("Rules: `invalid`", RULES) + _table("Signals: `suspicious`", SIGNALS)
     rows = [f"| `{code}` | {meaning} |" for code, meaning in MEANINGS.items()]
     tables += "\n".join(
         ["\n## The review: `suspicious`\n", "| code | evidence |", "| --- | --- |", *rows, ""]

@@ -16,27 +16,21 @@ from detector.billing.sums import Sums
 from detector.events.costs import micros
 from detector.messages.counting import Kind
 from detector.messages.flags import Flag
+from detector.signals.catalogue import SIGNALS
 
 DENIED_PUBLISHER = "denied_publisher"
-# Not `address_publisher` and its like: an office, a town and a publisher's own proxy show those too.
 MACHINELIKE = frozenset(
-    {
-        f"device_{habit}"
-        for habit in ("burst", "rate", "persistence", "visits", "publisher", "cadence", "delay")
-    }
-    | {f"{origin}_{habit}" for origin in ("address", "subnet") for habit in ("churn", "cadence", "delay")}
+    {f"device_{habit}" for habit in ("burst", "rate", "persistence", "cadence")}
+    | {"address_churn", "address_repetition"}
 )
 # A crawler, a preview and a campaign's rival pay any publisher alike.
-NOBODYS = frozenset(
-    {"declared_crawler", "device_pursuit", "device_campaign", "address_campaign", "subnet_campaign"}
-)
+NOBODYS = frozenset({"declared_crawler"} | {signal.code for signal in SIGNALS if signal.aimed_at_campaign})
 VOLLEY = "device_volley"
 """With no device id, it is a scanner that opens every link of a message."""
 DISGUISE = "device_disguise"
 """From a great many addresses, it may be an id that a faulty app gives to all its users."""
 
 _SOURCES = ("device_", "address_", "subnet_")
-_ABOUT_THE_CROWD = "device_company"
 
 _LEAST_FLAGS = 5  # fewer can all fall on one publisher by chance
 _LEAST_MACHINELIKE = 0.2  # a flag names only its three strongest reasons
@@ -137,7 +131,7 @@ class LiveBlame:
 def _read(anonymous: bool, *codes: str) -> _Reading | None:
     """None for a flag that is about a crowd or a rule alone."""
     for index, code in enumerate(codes):
-        if code.startswith(_SOURCES) and code != _ABOUT_THE_CROWD:
+        if code.startswith(_SOURCES):
             nobodys = not NOBODYS.isdisjoint(codes) or (anonymous and VOLLEY in codes)
             return _Reading(index, not MACHINELIKE.isdisjoint(codes), nobodys, DISGUISE in codes)
     return None

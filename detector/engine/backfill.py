@@ -7,6 +7,7 @@ from detector.engine.verdicts import Verdicts
 from detector.events.batch import IS_READABLE, ClickBatch
 
 _MOST_HELD_ROWS = 2**18
+_REHEARSAL_MB = 16
 
 
 def judge_all(engine: Engine, batches: Iterable[ClickBatch]) -> Iterator[tuple[ClickBatch, Verdicts]]:
@@ -25,7 +26,7 @@ def with_first_model(engine: Engine, batches: Iterable[ClickBatch]) -> Iterator[
     if left := engine.status().warm_up_left:
         # The warm-up needs little state, and a second full set of tables would double the memory.
         small = engine.settings.state.model_copy(
-            update={"memory_mb": min(16, engine.settings.state.memory_mb), "click_ids": None}
+            update={"memory_mb": min(_REHEARSAL_MB, engine.settings.state.memory_mb), "click_ids": None}
         )
         rehearsal = Engine(engine.settings.model_copy(update={"state": small}))
         for batch in batches:
@@ -38,7 +39,7 @@ def with_first_model(engine: Engine, batches: Iterable[ClickBatch]) -> Iterator[
             rehearsal.process(clicks.head(left))
             if not (left := rehearsal.status().warm_up_left) or held_rows >= _MOST_HELD_ROWS:
                 break
-        engine.learner.stand_in = rehearsal.train_now()
+        engine.learner.warm_up_model = rehearsal.train_now()
     while held:
         yield held.pop(0)
     yield from batches

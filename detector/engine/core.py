@@ -1,27 +1,25 @@
-"""The engine: features, rules, forests and incidents, one batch at a time."""
+"""The engine: features, rules, forest and incidents, one batch at a time."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from detector.engine.catalogue import FEATURES
 from detector.engine.decide import decide
+from detector.engine.features import FeatureExtractor
 from detector.engine.incidents import Incidents
-from detector.engine.learner import Learner, Stretch
-from detector.engine.model import Floats, Model
+from detector.engine.learner import Learner
+from detector.engine.model import Model
 from detector.engine.saved_state import STATE_VERSION, fingerprints, upgraded
 from detector.engine.verdicts import Incident, Status, Verdict, Verdicts, gathered
 from detector.settings import Settings
-from detector.signals.evidence import STRENGTH, Evidence
+from detector.signals.catalogue import SIGNALS
 from detector.signals.rules.lists import Lists
-from detector.signals.rules.networks import ConvictingLists
-from detector.signals.rules.rulebook import Rulebook
-from detector.signals.views import VIEWS, Views
-from detector.state.arrays import State
-from detector.state.columns import Columns, open_columns
+from detector.signals.rules.networks import NamedLists
+from detector.state.arrays import Arrays, Floats, State
+from detector.state.columns import open_columns
+from detector.units import MICROS
 
 _STEP_ROWS = 32768  # bounds the memory that one step needs
 
@@ -29,12 +27,12 @@ _STEP_ROWS = 32768  # bounds the memory that one step needs
 class Engine:
     """Use it from one thread at a time. `lists` may be replaced from any."""
 
-    def __init__(self, settings: Settings, networks: ConvictingLists | None = None) -> None:
+    def __init__(self, settings: Settings, networks: NamedLists | None = None) -> None:
         self.settings = settings
         self.lists: Lists | None = None
-        self._state = State(int(settings.state.memory_mb * 2**20))
-        self._views = Views(self._state, settings.state.placeholder_ids)
-        self._rules = Rulebook(self._state, settings, networks)
+        self._networks = networks
+        self._state = State()
+        self._extractor = FeatureExtractor(self._state, settings)
         self.learner = Learner(self._state, settings)
         self._incidents = Incidents()
 
@@ -57,8 +55,8 @@ class Engine:
         return self._process(frame, None)
 
     def strangeness(self, frame: pl.DataFrame) -> tuple[Verdicts, Floats]:
-        """Like `process`, but also gives each click's features in units, as the forests see them."""
-        units = np.zeros((frame.height, len(FEATURES)), np.float32)
+        """Like `process`, but also gives each click's features in units, as the forest sees them."""
+        units = np.zeros((frame.height, len(SIGNALS)), np.float32)
         return self._process(frame, units), units
 
     def _process(self, frame: pl.DataFrame, units: Floats | None) -> Verdicts:
@@ -75,29 +73,17 @@ class Engine:
         for start in range(0, len(rows), _STEP_ROWS):
             step_rows = rows[start : start + _STEP_ROWS]
             with open_columns(frame.slice(start, _STEP_ROWS)) as columns:
-                decision, stretches, evidence = self._step(columns)
-            steps.append((step_rows, decision))
+                features = self._extractor.extract(columns, self.lists, self._networks)
+            scores, segments = self.learner.judge(features)
+            steps.append((step_rows, decide(features, scores, segments, self._incidents)))
             if units is not None:
-                _fill_units(units, step_rows, stretches, evidence)
+                for first, stop, model in segments:
+                    units[step_rows[first:stop]] = model.scaling.units(features.matrix[:, first:stop].T)
         return gathered(passed_over, steps)
-
-    def _step(self, columns: Columns) -> tuple[Verdicts, list[Stretch], tuple[Evidence, ...]]:
-        self._views.identify(columns)
-        copies = self._rules.find_copies(columns)
-        resent = copies.redelivered if copies else np.zeros(columns.count, np.bool_)
-        evidence, campaign_gaps = self._views.observe(columns, resent)
-        lists = self.lists
-        breaches = self._rules.breaches(columns, copies, campaign_gaps, lists)
-        scores = np.full((len(VIEWS), columns.count), np.nan, np.float32)
-        stretches = (
-            self.learner.judge(columns.clicks, evidence, scores) if self.settings.forest.enabled else []
-        )
-        decision = decide(columns, breaches, evidence, stretches, scores, lists, self._incidents)
-        return decision, stretches, evidence
 
     def train_now(self) -> Model | None:
         """Cut the warm-up short, and return the model in force."""
-        clock = self._views.clock
+        clock = self._extractor.clock
         if self.settings.forest.enabled and clock.clicks and not self.learner.model:
             self.learner.train(clock.clicks, clock.now)
         return self.learner.model
@@ -108,22 +94,23 @@ class Engine:
         return self._incidents.take_news()
 
     def status(self) -> Status:
-        clock, model = self._views.clock, self.learner.model
+        clock, model = self._extractor.clock, self.learner.model
         warming = self.settings.forest.enabled and not model
-        entries, evictions = np.sum(self._state.tallies, axis=0).tolist()
+        entries, evictions = np.sum([table.usage for table in self._extractor.tables], axis=0).tolist()
         misdated, misdated_by = clock.misdated
-        forgotten, horizon = self._rules.repeats.shortfall if self._rules.repeats else (0, None)
+        click_ids = self._extractor.click_ids
+        forgotten, horizon = click_ids.shortfall if click_ids else (0, None)
         return Status(
-            clock_us=round(clock.now * 1e6) if clock.clicks else None,
+            clock_us=round(clock.now * MICROS) if clock.clicks else None,
             clicks=clock.clicks,
             late_clicks=clock.late,
             misdated_clicks=misdated,
             misdated_by_seconds=misdated_by,
             forgotten_ids=forgotten,
             repeat_horizon_seconds=horizon,
-            warm_up_left=self.settings.training.warm_up_clicks - clock.clicks if warming else 0,
+            warm_up_left=max(1, self.settings.training.warm_up_clicks - clock.clicks) if warming else 0,
             model=model.name if model else None,
-            model_trained_us=round(model.clock * 1e6) if model else None,
+            model_trained_us=round(model.clock * MICROS) if model else None,
             retrains=self.learner.retrains,
             refused_models=self.learner.refused,
             window_fill=self.learner.window.fill,
@@ -141,21 +128,10 @@ class Engine:
         version = {"version": np.array(STATE_VERSION)}
         return version | self._state.export(copy) | self.learner.export() | self._incidents.export()
 
-    def restore_state(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def restore_state(self, arrays: Arrays) -> None:
         """Take what `export_state` gave, in this release or an earlier one."""
         arrays = upgraded(arrays, self._state.export(copy=False))
         self._state.restore(arrays)
-        if self._rules.repeats:
-            self._rules.repeats.restore(arrays)
-        self.learner.restore(arrays)
+        self._extractor.restore(arrays)
+        self.learner.restore(arrays, self._extractor.clock.clicks, self._extractor.clock.now)
         self._incidents.restore(arrays)
-
-
-def _fill_units(
-    units: Floats, rows: NDArray[np.int64], stretches: list[Stretch], evidence: tuple[Evidence, ...]
-) -> None:
-    for start, stop, model in stretches:
-        views = zip(model.views, evidence, strict=True)
-        units[rows[start:stop]] = np.hstack(
-            [view.scale.units(notes[STRENGTH, :, start:stop].T) for view, (notes, _) in views]
-        )

@@ -1,61 +1,46 @@
-"""A trained model: for each view, a scale for its features, a forest and a threshold."""
+"""A trained model: a scale for the features, a forest and a threshold."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.compiled import kernel
 from detector.engine.verdicts import THRESHOLD
 from detector.forest import IsolationForest
-from detector.signals.evidence import STRENGTH, Notes
-from detector.signals.views import VIEWS
+from detector.state.arrays import Arrays, Floats
 
-MAX_UNITS = 16.0
+MARGIN_UNITS = 5.0
+"""How much evidence makes a flag, at a sensitivity of 1."""
+MAX_UNITS = 2 * MARGIN_UNITS
 """Cuts fall as far out as this, so that the score keeps rising beyond anything seen in training."""
 
-Floats = NDArray[np.float32]
+_FOREST = "model.forest."
 
 
-class Scale(NamedTuple):
-    """Per feature: what counts for nothing, what makes one unit, and the window's median."""
+class Scaling(NamedTuple):
+    """Per feature: what counts for nothing, what makes one unit beyond that, and the window's median."""
 
-    harmless: Floats
-    unit: Floats
-    typical: Floats
+    offset: Floats
+    scale: Floats
+    median: Floats
 
     def units(self, strengths: Floats) -> Floats:
-        return np.clip((strengths - self.harmless) / self.unit, 0, MAX_UNITS)
+        """For a row per click."""
+        return np.clip((strengths - self.offset) / self.scale, 0, MAX_UNITS)
 
-
-@dataclass(frozen=True, slots=True)
-class ViewModel:
-    scale: Scale
-    forest: IsolationForest
-    calm: float
-    """The forest's score for a click with nothing against it."""
-    threshold: float
-
-    def score(self, units: Floats) -> Floats:
-        """The forest's score, stretched so that a calm click gets 0 and the threshold falls at THRESHOLD."""
-        raw = self.forest.anomaly_score(units)
-        return np.interp(raw, (self.calm, self.threshold, 1), (0, THRESHOLD, 1)).astype(np.float32)
-
-    def score_batch(self, notes: Notes, start: int, stop: int, scores: Floats) -> None:
-        # Most clicks are calm in most views, and need no walk through the forest.
-        rows = np.empty(stop - start, np.int64)
-        units = np.empty((stop - start, notes.shape[1]), np.float32)
-        count = _pick_out(notes, self.scale.harmless, self.scale.unit, start, stop, rows, units)
-        scores[start:stop] = 0
-        if count:
-            scores[rows[:count]] = self.score(units[:count])
+    def unusual(self, strengths: Floats) -> NDArray[np.int64]:
+        """The rows with any units at all."""
+        return np.flatnonzero((strengths > self.offset).any(axis=1))
 
 
 @dataclass(frozen=True, slots=True)
 class Model:
-    views: tuple[ViewModel, ...]
+    scaling: Scaling
+    forest: IsolationForest
+    calm: float
+    """The forest's score for a click with nothing against it."""
+    threshold: float
     clicks: int
     """How many clicks the stream had held when it was trained."""
     clock: float
@@ -64,56 +49,25 @@ class Model:
     def name(self) -> str:
         return f"{int(self.clock)}-{self.clicks}"
 
+    def score(self, strengths: Floats) -> Floats:
+        """The forest's score, stretched so that a calm click gets 0 and the threshold falls at THRESHOLD."""
+        scores = np.zeros(len(strengths), np.float32)
+        # Most clicks are calm, and need no walk through the forest.
+        if len(rows := self.scaling.unusual(strengths)):
+            raw = self.forest.anomaly_score(np.ascontiguousarray(self.scaling.units(strengths[rows])))
+            scores[rows] = np.interp(raw, (self.calm, self.threshold, 1), (0, THRESHOLD, 1))
+        return scores
+
     def to_arrays(self) -> dict[str, NDArray[Any]]:
-        arrays = {"model.trained": np.array([self.clicks, self.clock], np.float64)}
-        for number, view in enumerate(self.views):
-            arrays[f"model.{number}.scale"] = np.concatenate(view.scale)
-            arrays[f"model.{number}.line"] = np.array([view.calm, view.threshold])
-            arrays |= {
-                f"model.{number}.forest.{name}": array for name, array in view.forest.to_arrays().items()
-            }
-        return arrays
+        return {
+            "model.scaling": np.array(self.scaling),
+            "model.facts": np.array([self.calm, self.threshold, self.clicks, self.clock]),
+            **{_FOREST + name: array for name, array in self.forest.to_arrays().items()},
+        }
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self | None:
-        if "model.trained" not in arrays:
-            return None
-        views = []
-        for number in range(len(VIEWS)):
-            prefix = f"model.{number}.forest."
-            forest = {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
-            scale = Scale(*arrays[f"model.{number}.scale"].reshape(3, -1).copy())
-            views.append(
-                ViewModel(
-                    scale, IsolationForest.from_arrays(forest), *arrays[f"model.{number}.line"].tolist()
-                )
-            )
-        clicks, clock = arrays["model.trained"].tolist()
-        return cls(tuple(views), int(clicks), clock)
-
-
-@kernel
-def _pick_out(
-    notes: Notes,
-    harmless: Floats,
-    unit: Floats,
-    start: int,
-    stop: int,
-    rows: NDArray[np.int64],
-    units: Floats,
-) -> int:
-    for at in range(stop - start):
-        rows[at] = 0
-    for feature in range(len(harmless)):
-        strengths, limit = notes[STRENGTH, feature, start:stop], harmless[feature]
-        for at in range(stop - start):
-            rows[at] |= strengths[at] > limit
-    count = 0
-    for at in range(stop - start):
-        if rows[at]:
-            rows[count] = start + at
-            for feature in range(len(harmless)):
-                excess = (notes[STRENGTH, feature, start + at] - harmless[feature]) / unit[feature]
-                units[count, feature] = min(MAX_UNITS, max(0.0, excess))
-            count += 1
-    return count
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        forest = {name.removeprefix(_FOREST): arrays[name] for name in arrays if name.startswith(_FOREST)}
+        calm, threshold, clicks, clock = arrays["model.facts"].tolist()
+        scaling = Scaling(*arrays["model.scaling"].copy())
+        return cls(scaling, IsolationForest.from_arrays(forest), calm, threshold, int(clicks), clock)

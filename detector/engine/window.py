@@ -1,25 +1,23 @@
-"""The sliding window of feature vectors that the forests are trained on."""
+"""The sliding window of feature vectors that the forest is trained on."""
 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from detector.compiled import kernel
-from detector.engine.catalogue import FEATURES
-from detector.signals.evidence import STRENGTH, Evidence
-from detector.signals.views import VIEWS
-from detector.state.arrays import Rows, State, record
-from detector.state.hashing import chance
+from detector.engine.features import Features
+from detector.signals.catalogue import SIGNALS
+from detector.state.arrays import Floats, Rows, State, record
+from detector.state.hashing import Keys, chance
 
 _CURSOR = record(admitted="i8", skip_share="f8")
+_FEWEST_ROWS = 100  # for a 99th percentile
 
 
 class Sample(NamedTuple):
-    """One view's rows of the window."""
-
-    strengths: NDArray[np.float32]
-    weights: NDArray[np.float32]
+    strengths: list[Floats]
+    """A column for each of `SIGNALS`."""
+    weights: Floats
 
 
 class Window:
@@ -30,74 +28,48 @@ class Window:
         self._cursor = state.zeros("window.cursor", 1, _CURSOR)
         self._numbers = state.zeros("window.numbers", rows, np.int64)
         self._clocks = state.zeros("window.clocks", rows, np.float64)
-        strengths = state.zeros("window.strengths", rows * len(FEATURES), np.float32)
-        ends = np.cumsum([rows * len(view) for view in VIEWS[:-1]])
-        self._strengths = [part.reshape(rows, -1) for part in np.split(strengths, ends)]
-        self._weights = state.zeros("window.weights", rows * len(VIEWS), np.float32).reshape(-1, rows)
+        self._weights = state.zeros("window.weights", rows, np.float32)
+        self._strengths = [state.zeros(f"window.{signal.code}", rows, np.float32) for signal in SIGNALS]
 
     @property
     def fill(self) -> float:
         return min(1.0, int(self._cursor["admitted"][0]) / self._rows)
 
-    def admit(self, clicks: Rows, evidence: tuple[Evidence, ...], start: int, stop: int) -> None:
+    def admit(self, features: Features, start: int, stop: int) -> None:
         chosen, places = np.empty((2, stop - start), np.int64)
-        count = _choose(self._cursor, self._numbers, self._clocks, clicks, start, stop, chosen, places)
-        if count:
-            for (notes, weights), strengths, kept in zip(
-                evidence, self._strengths, self._weights, strict=True
-            ):
-                _copy(notes, weights, chosen[:count], places, strengths, kept)
+        if count := _choose(
+            self._cursor, self._numbers, self._clocks, features.times, start, stop, chosen, places
+        ):
+            chosen, places = chosen[:count][-self._rows :], places[:count][-self._rows :]
+            self._weights[places] = features.weights[chosen]
+            for column, strengths in zip(self._strengths, features.matrix, strict=True):
+                column[places] = strengths[chosen]
 
-    def samples(self, clicks_seen: int, now: float) -> list[Sample]:
-        """Each view's rows to train on. Also sets how thinly the clicks to come are sampled."""
+    def sample(self, clicks_seen: int, now: float) -> Sample:
+        """The rows to train on. Also sets how thinly the clicks to come are sampled."""
         filled = min(self._rows, int(self._cursor["admitted"][0]))
         numbers, ages = self._numbers[:filled], np.abs(now - self._clocks[:filled])
         # Every count rises during a cold start, so only the newer half of a stream is a guide.
         newer = numbers >= clicks_seen // 2
         current = newer & (ages <= self._seconds)
-        if np.count_nonzero(current) < 100:  # after a gap, the old rows are better than none
+        if np.count_nonzero(current) < _FEWEST_ROWS:  # after a gap, the old rows are better than none
             current = newer if newer.any() else numbers >= 0
-        spanned = clicks_seen - int(numbers[current].min())
-        wanted = min(clicks_seen / 2, spanned * self._seconds / max(1e-3, ages[current].max()))
+        spanned = clicks_seen - int(numbers[current].min(initial=clicks_seen))
+        wanted = min(clicks_seen / 2, spanned * self._seconds / ages[current].max(initial=1))
         self._cursor["skip_share"] = max(0.0, 1 - self._rows / max(1.0, wanted))
-        return [
-            Sample(strengths[:filled], weights[:filled] * current)
-            for strengths, weights in zip(self._strengths, self._weights, strict=True)
-        ]
+        return Sample(self._strengths, self._weights[:filled] * current)
 
 
 @kernel
 def _choose(
-    cursors: Rows,
-    numbers: NDArray[np.int64],
-    clocks: NDArray[np.float64],
-    clicks: Rows,
-    start: int,
-    stop: int,
-    chosen: NDArray[np.int64],
-    places: NDArray[np.int64],
+    cursors: Rows, numbers: Keys, clocks: Rows, times: Rows, start: int, stop: int, chosen: Keys, places: Keys
 ) -> int:
     cursor, count = cursors[0], 0
     for i in range(start, stop):
-        if chance(-clicks[i].number) >= cursor.skip_share:
+        if chance(-times[i].number) >= cursor.skip_share:
             place = cursor.admitted % len(numbers)
-            numbers[place], clocks[place] = clicks[i].number, clicks[i].clock
+            numbers[place], clocks[place] = times[i].number, times[i].clock
             chosen[count], places[count] = i, place
             cursor.admitted += 1
             count += 1
     return count
-
-
-@kernel
-def _copy(
-    notes: NDArray[np.float32],
-    weights: NDArray[np.float32],
-    chosen: NDArray[np.int64],
-    places: NDArray[np.int64],
-    strengths: NDArray[np.float32],
-    kept_weights: NDArray[np.float32],
-) -> None:
-    for at in range(len(chosen)):
-        kept_weights[places[at]] = weights[chosen[at]]
-        for feature in range(notes.shape[1]):
-            strengths[places[at], feature] = notes[STRENGTH, feature, chosen[at]]

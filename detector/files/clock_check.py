@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from detector.compiled import kernel
+from detector.compiled import inlined, kernel
 from detector.events.batch import ClickBatch, readable_rows
 from detector.state.arrays import Rows
-from detector.state.impressions import from_two_clocks
+from detector.state.clock import from_two_clocks
 from detector.state.watermark import MAX_STEP, WATERMARK, follow, misdated_notice
 from detector.units import MICROS
 
@@ -74,6 +74,9 @@ class ClockCheck:
         return 2 * self._on_time > self._clicks
 
 
+_from_two_clocks = inlined(from_two_clocks)
+
+
 @kernel
 def _follow_clicks(
     marks: Rows, times: NDArray[np.float64], impressions: NDArray[np.float64], two_clocks: NDArray[np.bool_]
@@ -82,5 +85,5 @@ def _follow_clicks(
     mark, count = marks[0], 0
     for i in range(len(times)):
         count += follow(mark, times[i]) and times[i] >= mark.now - MAX_STEP
-        two_clocks[i] = from_two_clocks(impressions[i], times[i], mark.now)
+        two_clocks[i] = _from_two_clocks(impressions[i], times[i], mark.now)
     return count

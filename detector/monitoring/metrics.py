@@ -15,7 +15,6 @@ from prometheus_client import core
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from detector.engine.catalogue import REASONS
 from detector.engine.verdicts import THRESHOLD, Status, Verdict, Verdicts
 from detector.events.currencies import OneCurrency
 from detector.monitoring import catalogue
@@ -24,6 +23,7 @@ from detector.monitoring.health import Health, Phase
 from detector.monitoring.notices import Notices
 from detector.monitoring.publishers import TopPublishers
 from detector.settings import Settings
+from detector.signals.catalogue import REASONS
 
 VERDICT_LABELS = [verdict.name.lower() for verdict in Verdict]
 STATUS_COUNTERS = {

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 
 from detector.engine.verdicts import Status
-from detector.signals.rules.repeats import short_horizon_notice
+from detector.state.click_ids import short_horizon_notice
 from detector.state.watermark import misdated_notice
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,6 @@ import polars as pl
 from rich.console import Console
 from rich.text import Text
 
-from detector.engine.catalogue import REASONS
 from detector.errors import UsageError
 from detector.events.batch import IS_READABLE, REVIEW_FIELDS
 from detector.events.names import USUAL_NAMES
@@ -15,6 +14,7 @@ from detector.messages.privacy import Privacy
 from detector.messages.wire import iso_time
 from detector.report.summary import plain_table
 from detector.report.wording import counted, escaped, percent, period, short
+from detector.signals.catalogue import REASONS
 
 HIDDEN = "(hidden)"
 

@@ -30,7 +30,7 @@ from detector.report.wording import (
 from detector.results.data import ReportData
 from detector.results.origin import Origin
 from detector.results.rejections import Rejections
-from detector.signals.rules.repeats import REPEATED_CLICK_ID
+from detector.signals.rules.repeated_click_id import repeated_click_id
 from detector.units import MICROS
 
 _STYLES = {"invalid": "magenta", "suspicious": "red", "unbillable": "yellow", "net": "green"}
@@ -90,7 +90,7 @@ def print_summary(console: Console, data: ReportData, warnings: Sequence[str] = 
 
 
 def _mostly_repeats(data: ReportData, clicks: int) -> Iterator[str]:
-    repeats = data.reasons().filter(pl.col("code") == REPEATED_CLICK_ID.code)["clicks"].sum()
+    repeats = data.reasons().filter(pl.col("code") == repeated_click_id.code)["clicks"].sum()
     if repeats >= max(_MANY_REPEATS * clicks, _SOME_REPEATS):
         yield (
             f"{percent(float(repeats), clicks)} of the clicks repeat an earlier click id, and are not "

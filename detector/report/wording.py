@@ -3,10 +3,10 @@
 from decimal import Decimal
 
 from detector.billing.period import Period
-from detector.engine.catalogue import REASONS
 from detector.messages.findings import FindingMessage
 from detector.messages.incidents import IncidentMessage
 from detector.messages.wire import iso_time, times_us
+from detector.signals.catalogue import REASONS
 from detector.units import MICROS
 
 NO_PUBLISHER = "(no publisher)"

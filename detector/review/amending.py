@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detector.engine.verdicts import Flags, Reason, Verdict, Verdicts
-from detector.signals.rules.rulebook import UNBILLABLE
+from detector.signals.catalogue import RULES
 
 Rows = NDArray[np.int64]
 
-_UNBILLABLE = {rule.code for rule in UNBILLABLE}
+_UNBILLABLE = {rule.code for rule in RULES if rule.basis.unbillable}
 
 
 def charged(verdicts: Verdicts, rows: Rows, reasons: list[list[Reason]]) -> Verdicts:

@@ -15,7 +15,7 @@ from detector.review.findings import Finding
 from detector.review.maturity import Maturity
 from detector.review.overturns import NO_OVERTURN, OVERTURNED
 from detector.review.repeats import COPIES
-from detector.signals.rules.repeats import REPEATED_CLICK_ID
+from detector.signals.rules.repeated_click_id import repeated_click_id
 
 LIFTED = -1
 PUBLISHERS = pl.Schema(
@@ -98,7 +98,7 @@ class Outcome:
 
 
 def _copy_reasons(click_id: str | None, gap: float) -> list[Reason]:
-    rule = REPEATED_CLICK_ID
+    rule = repeated_click_id
     return [Reason(rule.code, f"{rule.entity}:{click_id or ''}", gap, 0.0, rule.text.format(observed=gap))]
 
 

@@ -3,17 +3,17 @@
 import numpy as np
 import polars as pl
 
-from detector.engine.scores import on_flagged_rows
 from detector.engine.verdicts import Category, Verdicts
 from detector.events.costs import micros
 from detector.settings import Settings
+from detector.signals.catalogue import REASONS
+from detector.signals.declaration import Basis
 from detector.signals.rules.crawler_names import is_tool
 from detector.signals.rules.networks import load_networks
 from detector.state import columns as live
-from detector.state.arrays import State
 from detector.state.hashing import Keys, keys_of
-from detector.state.ip import Groups, parse_addresses
-from detector.state.placeholders import Placeholders
+from detector.state.identifier import Identifier
+from detector.state.ip import Groups
 from detector.units import DAY_US, HOUR_US, MICROS, MINUTE_US
 
 SECOND, MINUTE, HOUR, DAY = MICROS, MINUTE_US, HOUR_US, DAY_US
@@ -44,7 +44,15 @@ _TEXTS = {
     "country": "country",
 }
 _ARCHIVED_KEYS = ("click", "address", "subnet", "block")
-_CROWD_REASONS = ["publisher_repeaters", "publisher_strangers"]
+_BASES = {reason.code: reason.basis for reason in REASONS}
+_FLAGGED_FOR = {
+    "repeated": Basis.COPY,
+    "denied": Basis.LIST,
+    "impossible_timing": Basis.TIMING,
+    "flagged_crowd": Basis.CROWD,
+    "device_flag": Basis.DEVICE,
+}
+"""Columns that say what a click's first reason rests on."""
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
@@ -68,7 +76,7 @@ class ClickRows:
     """`row` is a position among the judged clicks. A dimension has a key, and `<name>_text` beside it."""
 
     def __init__(self, settings: Settings) -> None:
-        self._placeholders = Placeholders(State(0), settings.state.placeholder_ids)
+        self._identifier = Identifier(settings.state.placeholder_ids)
         self.fields = {f"{FIELD}{number}": name for number, name in enumerate(settings.review.dimensions)}
         """The user's own dimensions, by their columns."""
         self._networks, self._position = load_networks(settings), 0
@@ -79,14 +87,15 @@ class ClickRows:
         self._position += int(readable.sum())
         with live.open_columns(frame) as columns:
             keys, groups = columns.keys, columns.ip_groups
-            self._placeholders.drop_known(columns)
-            parse_addresses(*columns.text_of(live.ADDRESS), groups, keys[live.ADDRESS], keys[live.SUBNET])
+            self._identifier.identify(columns)
         further = {"placement": frame["placement_id"], **self._networks.describe(groups).to_dict()}
         further |= {name: frame[name] for name in ("asn", "network_list") if name in frame}
         further |= {column: frame[f"kept.{name}"] for column, name in self.fields.items()}
-        reasons = on_flagged_rows(verdicts, (why[0].code for why in verdicts.flags.reasons))
-        reason, delay = pl.lit(reasons), (pl.col("timestamp") - pl.col("impression_time")) / SECOND
-        declared = (reasons == "declared_crawler").fill_null(False)
+        basis = np.zeros(len(frame), np.uint8)
+        # An archived flag may give a code that has since been retired.
+        basis[verdicts.flags.rows] = [_BASES.get(why[0].code, 0) for why in verdicts.flags.reasons]
+        declared = pl.Series(basis == Basis.CRAWLER)
+        delay = (pl.col("timestamp") - pl.col("impression_time")) / SECOND
         scripts = declared.clone().scatter(declared.arg_true(), is_tool(frame["user_agent"].filter(declared)))
         scripts = frame.get_column("scripted", default=scripts)
         category = pl.lit(pl.Series(verdicts.category))
@@ -104,11 +113,7 @@ class ClickRows:
             delay=pl.when(delay.abs() <= DAY / SECOND).then(delay),
             category=category,
             scripts=scripts,
-            repeated=reason.eq_missing("repeated_click_id"),
-            denied=reason.str.contains("^(denied|listed)_").fill_null(False),
-            impossible_timing=reason.is_in(["click_before_impression", "click_too_soon"]).fill_null(False),
-            flagged_crowd=reason.is_in(_CROWD_REASONS).fill_null(False),
-            device_flag=reason.str.starts_with("device_").fill_null(False),
+            **{name: pl.Series(basis == each) for name, each in _FLAGGED_FOR.items()},
             # A crawler that gives its name works for nobody here, and would only blur the picture.
             reviewable=(category != Category.UNBILLABLE)
             & (scripts | ~declared)

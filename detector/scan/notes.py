@@ -5,7 +5,7 @@ from detector.events.batch import FIELDS
 from detector.files import ClickSource
 from detector.messages.privacy import Privacy
 from detector.report.wording import counted
-from detector.signals.rules.repeats import short_horizon_notice
+from detector.state.click_ids import short_horizon_notice
 
 
 def notes_on(source: ClickSource, engine: Engine) -> list[str]:

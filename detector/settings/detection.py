@@ -8,6 +8,7 @@ from pydantic import Field
 from detector.settings.section import Names, Paths, Section
 
 MOST_CLICK_IDS = 250_000_000
+REACTION_SECONDS = 0.3
 _CLICK_IDS_PER_MB = 40_000
 
 
@@ -17,7 +18,7 @@ class ForestSettings(Section):
     enabled: bool = True
     """With false, only the rules flag clicks, and `detector scan` does not review."""
     trees: int = Field(default=100, ge=1, le=1000)
-    """Trees in each view's forest."""
+    """Trees in the forest."""
     subsample_size: int = Field(default=256, ge=8, le=2048)
     """Rows that each tree is grown on."""
     seed: int = Field(default=0, ge=0, lt=2**32)
@@ -71,7 +72,7 @@ class RuleSettings(Section):
     """Clicks with one id are copies if their times are this close; 0 switches the check off."""
     double_click_seconds: float = Field(default=2.0, ge=0, le=3600)
     """A device's second click on a campaign within this time is a double click; 0 switches the check off."""
-    min_delay_seconds: float = Field(default=0.3, ge=0, le=3600)
+    min_delay_seconds: float = Field(default=REACTION_SECONDS, ge=0, le=3600)
     """The soonest after its impression that a person can mean to click."""
     crawlers: bool = True
     """Flag user agents that declare themselves crawlers."""

@@ -1,1 +1,1 @@
-"""Evidence about each click from the clicks before it, in compiled code and bounded memory."""
+"""What can be held against a click. Each signal and each rule is declared in a file of its own."""

@@ -1,4 +1,4 @@
-"""All that the engine remembers, as named plain arrays within one memory budget."""
+"""All that the engine remembers, as named plain arrays."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,6 +8,9 @@ from numpy.typing import DTypeLike, NDArray
 
 Rows = NDArray[Any]
 """An array of records. Kernels read their fields as attributes."""
+Floats = NDArray[np.floating[Any]]
+Mask = NDArray[np.bool_]
+Arrays = Mapping[str, NDArray[Any]]
 
 _CACHE_LINE = 64
 
@@ -17,10 +20,7 @@ def record(**fields: Any) -> np.dtype[Any]:
 
 
 class State:
-    def __init__(self, budget_bytes: int) -> None:
-        self.budget_bytes = budget_bytes
-        self.tallies: list[NDArray[np.int64]] = []
-        """Each table's count of entries and of evictions."""
+    def __init__(self) -> None:
         self._bytes: dict[str, NDArray[np.uint8]] = {}
         self._unsaved: set[str] = set()
         self._unrestored: set[str] = set()
@@ -49,10 +49,11 @@ class State:
         saved = (item for item in self._bytes.items() if item[0] not in self._unsaved)
         return {name: memory.copy() if copy else memory for name, memory in saved}
 
-    def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def restore(self, arrays: Arrays) -> None:
+        """An array that was not saved starts empty, and a saved one that no longer exists is passed over."""
         restored = [item for item in self._bytes.items() if item[0] not in self._unrestored]
         for name, memory in restored:
-            if name not in arrays or arrays[name].shape != memory.shape:
+            if name in arrays and arrays[name].shape != memory.shape:
                 raise ValueError(f"the saved state does not fit these settings ({name} differs)")
         for name, memory in restored:
-            memory[:] = arrays[name]
+            memory[:] = arrays.get(name, 0)

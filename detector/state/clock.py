@@ -7,15 +7,27 @@ from numpy.typing import NDArray
 
 from detector.compiled import inlined, kernel
 from detector.state.arrays import Rows, State, record
-from detector.state.counters import DAY, MINUTE
 from detector.state.watermark import MAX_STEP, WATERMARK, follow
+from detector.units import DAY, MICROS, MINUTE, MINUTE_US, YEAR
 
 LATE = MINUTE
 _LONGEST_DELIVERY = DAY
-_LONGEST_GAP = 365 * DAY
+_LONGEST_GAP = YEAR
 # Clicks ahead of the clock are taken for a real gap, unless this many have lately been outvoted.
 _DISTRUST, _MOST_DISTRUST, _TRUST_PER_CLICK = 10, 40, 1 / 500
-_MANY_WHOLE = 15  # of a thousand times in milliseconds, one is whole by chance
+_KEPT = 1 - 1 / 1000  # whole times are counted over about a thousand clicks
+_MANY_WHOLE = 15  # of which one is whole by chance, if times are in milliseconds
+_WHOLE_RUN = 3  # chance gives so many in a row once in a billion
+
+TIMES = record(
+    number="i8",  # the click's position in the stream
+    time="f8",  # in seconds: its own time, unless that comes from a wrong clock
+    clock="f8",
+    minute="i8",  # the clock's
+    resolution="f4",  # the seconds that its time may have been cut short by
+    coarse_stream="?",  # many of the stream's times are whole seconds
+    misdated="?",  # `time` is only a guess, so its distance from other clicks says nothing
+)
 
 CLOCK = record(
     clicks="i8",
@@ -36,9 +48,11 @@ class Clock:
         self._rows = state.zeros("clock", 1, CLOCK)
         self._marks = state.zeros("clock.watermark", 1, WATERMARK)
 
-    def stamp(self, timestamps_us: NDArray[np.int64], resent: NDArray[np.bool_], clicks: Rows) -> None:
-        """Fill in each click's number and times. One that was `resent` has no say in the clock."""
-        _stamp(self._rows, self._marks, timestamps_us, resent, clicks)
+    def stamp(self, timestamps_us: NDArray[np.int64], resent: NDArray[np.bool_]) -> Rows:
+        """Each click's `TIMES`. One that was `resent` does not move the clock."""
+        times = np.zeros(len(timestamps_us), TIMES)
+        _stamp(self._rows, self._marks, timestamps_us, resent, times)
+        return times
 
     @property
     def now(self) -> float:
@@ -58,28 +72,36 @@ class Clock:
         return int(self._marks["outvoted"][0]), float(self._marks["outvoted_by"][0])
 
 
+def from_two_clocks(impression: Any, click: Any, now: Any) -> Any:
+    """Where the impression is on time and the click is not, two clocks that disagree have stamped them."""
+    return (np.abs(click - now) > LATE) & (np.abs(impression - now) < np.abs(impression - click))
+
+
 @inlined
-def _correct(clock: Any, now: float, click: Any) -> None:
+def _correct(clock: Any, now: float, click: Any, timestamp_us: int) -> None:
     """Move a click from a wrong clock to the present, keeping its distance from others like it."""
-    if abs(click.time - clock.skew - now) > MAX_STEP or click.timestamp_us == clock.skewed_us:
+    if abs(click.time - clock.skew - now) > MAX_STEP or timestamp_us == clock.skewed_us:
         clock.skew, click.misdated = click.time - now, True
-    clock.skewed_us = click.timestamp_us
+    clock.skewed_us = timestamp_us
     click.time -= clock.skew
 
 
 @inlined
 def _resolution(clock: Any, timestamp_us: int) -> float:
     """A second or a minute, if this time is a whole one and the stream's often are."""
-    second, minute = timestamp_us % 1_000_000 == 0, timestamp_us % 60_000_000 == 0
-    clock.whole_clicks = 0.999 * clock.whole_clicks + second
+    second, minute = timestamp_us % MICROS == 0, timestamp_us % MINUTE_US == 0
+    clock.whole_clicks = _KEPT * clock.whole_clicks + second
     if timestamp_us != clock.previous_us:
         clock.previous_us = timestamp_us
         clock.whole_seconds = clock.whole_seconds + 1 if second else 0
         clock.whole_minutes = clock.whole_minutes + 1 if minute else 0
-    clock.off_minute = 0.999 * clock.off_minute + (not minute)
-    if minute and (clock.whole_minutes >= 3 or (clock.off_minute < 3 and clock.whole_clicks > _MANY_WHOLE)):
+    clock.off_minute = _KEPT * clock.off_minute + (not minute)
+    if minute and (
+        clock.whole_minutes >= _WHOLE_RUN
+        or (clock.off_minute < _WHOLE_RUN and clock.whole_clicks > _MANY_WHOLE)
+    ):
         return MINUTE
-    return 1.0 if second and (clock.whole_seconds >= 3 or clock.whole_clicks > _MANY_WHOLE) else 0.0
+    return 1.0 if second and (clock.whole_seconds >= _WHOLE_RUN or clock.whole_clicks > _MANY_WHOLE) else 0.0
 
 
 @kernel
@@ -88,8 +110,8 @@ def _stamp(
 ) -> None:
     clock, mark = rows[0], marks[0]
     for i in range(len(clicks)):
-        click, time = clicks[i], timestamps_us[i] / 1e6
-        click.timestamp_us, click.time = timestamps_us[i], time
+        click, time = clicks[i], timestamps_us[i] / MICROS
+        click.time = time
         if not resent[i]:
             outvoted = mark.outvoted
             if follow(mark, time):
@@ -102,11 +124,11 @@ def _stamp(
                 <= time - mark.now
                 <= (0 if clock.distrust >= _DISTRUST else _LONGEST_GAP)
             ):
-                _correct(clock, mark.now, click)
+                _correct(clock, mark.now, click, timestamps_us[i])
             clock.late += time < mark.now - LATE
         click.number = clock.clicks
         click.clock = mark.now
-        click.minute = int(mark.now / MINUTE) & 0x7FFFFFFF  # rows keep it in 32 bits
+        click.minute = int(mark.now / MINUTE)
         click.resolution = _resolution(clock, timestamps_us[i])
         click.coarse_stream = clock.whole_clicks > _MANY_WHOLE
         clock.clicks += 1

@@ -23,6 +23,12 @@ def pair_key(first: int, second: int) -> int:
     return mix(mix(mix(0x51ED270B, first), second), 0x632BE5AB) | 1
 
 
+@kernel
+def pair_keys(firsts: Keys, seconds: Keys, keys: Keys) -> None:
+    for i in range(len(keys)):
+        keys[i] = pair_key(firsts[i], seconds[i]) if firsts[i] != 0 else 0
+
+
 @inlined
 def chance(number: int) -> float:
     """A value in [0, 1) that looks random and depends only on `number`."""
@@ -57,3 +63,9 @@ def keys_of(texts: list[str] | pl.Series) -> Keys:
     with text_spans(pl.Series(texts, dtype=pl.String)) as spans:
         hash_texts(*spans, keys)
     return keys
+
+
+def changed(keys: Keys, previous: Keys) -> NDArray[np.bool_]:
+    """Both are known, and differ."""
+    differ: NDArray[np.bool_] = (keys != previous) & (keys != 0) & (previous != 0)
+    return differ

@@ -11,6 +11,8 @@ from detector.state.hashing import Bytes, Keys, pair_key
 Groups = NDArray[np.uint16]
 """An address as its eight 16-bit groups, IPv4 as ::ffff:a.b.c.d. All zero for anything else."""
 
+GROUPS = 8
+
 _DOT, _COLON, _OPEN, _CLOSE, _PERCENT, _COMMA = b".:[]%,"
 
 

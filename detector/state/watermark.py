@@ -11,7 +11,7 @@ from typing import Any
 
 from detector.compiled import inlined
 from detector.state.arrays import record
-from detector.state.counters import HOUR, MINUTE, duration_text
+from detector.units import HOUR, MINUTE, duration_text
 
 MAX_STEP = 5 * MINUTE
 """How far ahead one click may lead a busy stream."""

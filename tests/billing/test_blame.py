@@ -5,10 +5,10 @@ from itertools import cycle
 import pytest
 
 from detector.billing import blame
-from detector.engine.catalogue import REASONS
 from detector.messages.flags import FlagWriter
 from detector.results.data import ReportData
 from detector.settings import load_settings
+from detector.signals.catalogue import REASONS
 from tests.judged import judged
 
 SIZES = {"large": 600, "middling": 200, "small": 100, "blog": 50, "app": 50}
@@ -66,15 +66,15 @@ def test_a_source_that_works_for_a_publisher_holds_it(flagged, guilty):
     [
         pytest.param(flags("declared_crawler device_rate", verdict="invalid"), id="a crawler"),
         pytest.param(flags("denied_address", verdict="invalid"), id="a denied address"),
-        pytest.param(flags("device_campaign device_publisher"), id="a rival"),
+        pytest.param(flags("device_campaign address_repetition"), id="a rival"),
         pytest.param(flags("device_rate", campaigns=1) + flags("device_burst", count=3), id="a fast rival"),
         pytest.param(flags("device_rate", BY_SIZE, count=2000), id="a bot that passes through"),
-        pytest.param(flags("device_delay", count=100, sources=50), id="sources with few flags"),
+        pytest.param(flags("device_cadence", count=100, sources=50), id="sources with few flags"),
         pytest.param(flags("device_volley device_burst", device_id=None), id="a mail scanner"),
         pytest.param(flags("accidental_tap", verdict="unbillable"), id="accidental taps"),
         pytest.param(flags("click_too_soon", verdict="invalid"), id="a wrong clock"),
-        pytest.param(flags("subnet_publisher address_publisher"), id="a town"),
-        pytest.param(flags("publisher_surge device_company"), id="a crowd"),
+        pytest.param(flags("subnet_campaign"), id="a rival's network"),
+        pytest.param(flags("publisher_repeaters publisher_delay"), id="a crowd"),
         pytest.param(flags("device_disguise device_rate", count=200, addresses=200), id="a shared id"),
     ],
 )
@@ -84,7 +84,7 @@ def test_a_bystander_is_not_held(flagged):
 
 def test_the_largest_sources_outlast_a_host_of_small_ones(monkeypatch):
     monkeypatch.setattr(blame, "_MOST_ROWS", 20)
-    host = flags("device_delay", BY_SIZE, count=300, sources=300)
+    host = flags("device_cadence", BY_SIZE, count=300, sources=300)
     assert held([*flags("device_rate"), *host], batch_size=200) == {"blog"}
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from detector.engine.catalogue import REASONS
 from detector.engine.verdicts import THRESHOLD, Verdict
+from detector.signals.catalogue import REASONS
 from tests.traffic import bots, crowd, engine, mixed, names
 
 HOUR = 3600
@@ -13,7 +13,7 @@ HOUR = 3600
 
 def test_every_reason_has_a_code_of_its_own_and_a_sentence():
     assert len({signal.code for signal in REASONS}) == len(REASONS)
-    assert all("{" not in signal.text.format(observed=12.0, typical=1.0) for signal in REASONS)
+    assert all("{" not in signal.text.format(observed=12.0, typical=1.0, detail=3.0) for signal in REASONS)
 
 
 def test_a_quoted_count_can_be_checked_against_the_log():
@@ -39,18 +39,20 @@ def test_a_quoted_count_can_be_checked_against_the_log():
 rng = np.random.default_rng(0)
 CULPRITS = {
     "device:bot0": bots(1, 500, HOUR, 2 * HOUR),
-    "address:9.9.9.9": bots(2000, 1, HOUR, 2 * HOUR, ip="9.9.9.9"),
+    "address:9.9.9.9": bots(2000, 1, HOUR, 2 * HOUR, ip="9.9.9.9", device_id=names("new", range(2000))),
     "publisher:p40": bots(200, 50, HOUR, 2 * HOUR),
     "campaign:c30": bots(
         50, 30, HOUR, 2 * HOUR, campaign_id="c30", publisher_id=names("p", rng.integers(60, size=1500))
     ),
-    "network:": bots(100, 150, HOUR, 2 * HOUR, publisher_id=names("p", rng.integers(60, size=15_000))),
+    "network:": bots(
+        100, 150, HOUR, 2 * HOUR, campaign_id=None, publisher_id=names("p", rng.integers(60, size=15_000))
+    ),
 }
 
 
 @pytest.mark.parametrize("culprit", CULPRITS)
 def test_an_attack_is_one_incident_that_opens_grows_and_closes(culprit):
-    frame = mixed(crowd(60_000, 3 * HOUR), CULPRITS[culprit])
+    frame = mixed(crowd(60_000, 5 * HOUR), CULPRITS[culprit])
     verdicts = engine().process(frame)
     flagged = ((verdicts.verdict > 0) & ~verdicts.unbillable).sum()
     closed = [incident for incident in verdicts.incidents if incident.status == "closed"]

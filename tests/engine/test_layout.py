@@ -1,19 +1,24 @@
-"""Snapshots hold the state as raw bytes, so its layout is a stored format."""
+"""Snapshots hold the state as raw bytes, so each type of row is a stored format."""
 
 import hashlib
+
+import numpy as np
 
 from detector.engine.saved_state import STATE_VERSION
 from detector.state.arrays import State
 from tests.traffic import engine
 
-LAYOUTS = {1: "3608e7bde0258cdc", 2: "c91983dbab5700f1"}
+LAYOUTS = {3: "3eb206989953ed59"}
 
 
-def test_the_layout_changes_only_with_its_version(monkeypatch):
-    arrays, zeros = [], State.zeros
-    monkeypatch.setattr(
-        State, "zeros", lambda state, *array, **how: arrays.append(array) or zeros(state, *array, **how)
-    )
+def test_the_types_of_rows_change_only_with_the_version(monkeypatch):
+    types, zeros = set(), State.zeros
+
+    def noted(state, name, count, dtype, **how):
+        types.add(repr(np.dtype(dtype)))
+        return zeros(state, name, count, dtype, **how)
+
+    monkeypatch.setattr(State, "zeros", noted)
     engine()
-    layout = hashlib.sha256(repr(sorted(arrays, key=lambda array: array[0])).encode()).hexdigest()[:16]
+    layout = hashlib.sha256(repr(sorted(types)).encode()).hexdigest()[:16]
     assert layout == LAYOUTS[STATE_VERSION], "raise STATE_VERSION, and migrate older snapshots"

@@ -75,7 +75,7 @@ def test_state_from_other_settings_is_refused():
     assert small.fingerprint != large.fingerprint
     assert small.fingerprint == engine(state__memory_mb=1, training__frozen=True).fingerprint
     with pytest.raises(ValueError, match="does not fit"):
-        large.restore_state(small.export_state())
+        engine(state__memory_mb=1, training__window_rows=512).restore_state(small.export_state())
 
 
 def scanned(frame, size):

@@ -6,8 +6,8 @@ from detector.engine.training import Trainer
 from detector.engine.window import Sample
 from detector.errors import UsageError
 from detector.settings.detection import ForestSettings
-from detector.signals.device import RATE
-from detector.signals.views import VIEWS
+from detector.signals.catalogue import SIGNALS
+from detector.signals.device_rate import device_rate
 from tests.traffic import addresses, bots, clicks, crowd, engine, judged, mixed, names, share_flagged
 
 HOUR = 3600
@@ -48,7 +48,7 @@ def test_honest_drift_is_followed():
     frame = pl.concat(crowd(int(500 * n), HOUR, begin=h * HOUR, clicks_each=n) for h, n in enumerate(rates))
     judge = engine()
     assert judged(frame, judge)["fraud"].mean() < 0.001
-    assert judge.learner.model.views[0].scale.typical[RATE] > 3
+    assert judge.learner.model.scaling.median[SIGNALS.index(device_rate)] > 3
 
 
 def test_a_frozen_model_stays():
@@ -87,10 +87,8 @@ def test_other_thresholds(threshold):
 
 def window(strength):
     rng = np.random.default_rng(0)
-    return [
-        Sample(rng.exponential(strength, (1000, len(view))).astype(np.float32), np.ones(1000, np.float32))
-        for view in VIEWS
-    ]
+    columns = [rng.exponential(strength * signal.limit / 4, 1000).astype(np.float32) for signal in SIGNALS]
+    return Sample(columns, np.ones(1000, np.float32))
 
 
 def test_a_suddenly_blind_model_is_refused_until_the_change_has_lasted():

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from detector.signals.views import Views
 from detector.state.arrays import State
 from detector.state.columns import ADDRESS, SUBNET, open_columns
 from detector.state.hashing import keys_of
+from detector.state.identifier import Identifier
 from detector.state.ip import address_names
 from detector.state.table import Table
 from tests.traffic import clicks
@@ -33,7 +33,7 @@ def test_keys_are_those_that_saved_state_was_made_with(texts):
 
 def identified(*ips):
     with open_columns(clicks([0] * len(ips), ip=ips)) as columns:
-        Views(State(10_000), ()).identify(columns)
+        Identifier(()).identify(columns)
         return columns
 
 
@@ -77,7 +77,7 @@ def test_ipv6_networks_are_named_in_the_standard_form(groups):
 
 @given(st.lists(st.integers(0, 30), max_size=100))
 def test_a_roomy_table_is_a_dictionary(keys):
-    slots = Table(State(2**20), "test", 1.0, 8).locate(np.array(keys, np.int64)).tolist()
+    slots = Table(State(), "test", 2**16).locate(np.array(keys, np.int64)).tolist()
     rows = {}
     for key, slot in zip(keys, slots, strict=True):
         if key == 0:
@@ -89,9 +89,28 @@ def test_a_roomy_table_is_a_dictionary(keys):
 
 
 def test_a_full_table_evicts_one_off_keys_first_and_counts_them():
-    state = State(16 * 1024)
+    table = Table(State(), "test", 1024)
     keys = np.arange(2, 20_002)
     keys[:2] = keys[::1500] = 1  # comes round less often than the table turns over
-    slots = Table(state, "test", 1.0, 8).locate(keys)
+    slots = table.locate(keys)
     assert (slots[keys == 1] & 1).sum() == 1
-    assert state.tallies[0].tolist() == [1024, len(set(keys)) - 1024]
+    assert table.usage.tolist() == [1024, len(set(keys)) - 1024]
+
+
+@pytest.mark.parametrize("size", [8, 700, 1024, 1500, 9000])
+def test_a_table_restored_at_another_size_keeps_the_keys_that_returned(size):
+    def table_of(capacity):
+        table = Table(state := State(), "test", capacity)
+        return state, table, table.rows("value", np.dtype(np.int64))
+
+    state, table, rows = table_of(1024)
+    regulars = np.arange(1, 1 + min(size // 2, 100))
+    for keys in (regulars, np.arange(1000, 1300), regulars, np.arange(2000, 2900)):
+        rows[table.locate(keys) >> 1] = keys
+    other_state, other, other_rows = table_of(size)
+    other_state.restore(saved := state.export(copy=True))
+    other.restore(saved)
+    slots = other.locate(regulars)
+    assert not (slots & 1).any()
+    assert other_rows[slots >> 1].tolist() == regulars.tolist()
+    assert (other.locate(np.arange(5000, 5100)) & 1).all()

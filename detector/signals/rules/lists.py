@@ -15,23 +15,12 @@ from numpy.typing import NDArray
 from detector.errors import UsageError
 from detector.settings import Settings
 from detector.settings.output import Hasher
-from detector.signals.evidence import Signal
 from detector.signals.rules.ranges import Range, Ranges, parse_range
 from detector.state.columns import ADDRESS, DEVICE, PUBLISHER, Columns
 from detector.state.hashing import Keys, keys_of
 
 FIELDS = {"address": "ip", "device": "device_id", "publisher": "publisher_id", "placement": "placement_id"}
 PLURALS = {"address": "addresses", "device": "devices", "publisher": "publishers", "placement": "placements"}
-DENIED = tuple(
-    Signal(
-        f"denied_{kind}",
-        "publisher" if kind == "placement" else kind,
-        (field,),
-        f"The {kind} is on the deny list",
-        f"This {kind} is on the deny list",
-    )
-    for kind, field in FIELDS.items()
-)
 
 _SENT_KEYS = {"ip": ADDRESS, "device_id": DEVICE, "publisher_id": PUBLISHER}
 _JOINT = "\x1f"

@@ -1,7 +1,6 @@
 """What the user knows about addresses: named lists of ranges, and MaxMind databases."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,20 +8,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from detector.settings import Settings
-from detector.signals.evidence import Signal
-from detector.signals.rules.breach import Breach
 from detector.signals.rules.maxmind import Database
 from detector.signals.rules.range_files import read_ranges
 from detector.signals.rules.ranges import Ranges
 from detector.state.ip import Groups
-
-LISTED_NETWORK = Signal(
-    "listed_network",
-    "address",
-    ("ip",),
-    "The address is on a list under `networks.givt`",
-    "This address is on the list of networks called",
-)
 
 
 class NamedLists:
@@ -37,17 +26,6 @@ class NamedLists:
     def numbers_of(self, groups: Groups) -> NDArray[np.int64]:
         """Places in `names`, or one past its end."""
         return self._ranges.look_up(groups).astype(np.int64, copy=False)
-
-
-class ConvictingLists(NamedLists):
-    def breaches(self, groups: Groups) -> list[Breach]:
-        numbers = self.numbers_of(groups)
-        return [Breach(_signal_for(name), numbers == at, 1.0, 0.0) for at, name in enumerate(self.names)]
-
-
-def _signal_for(name: str) -> Signal:
-    as_text = name.replace("{", "{{").replace("}", "}}")
-    return replace(LISTED_NETWORK, text=f'{LISTED_NETWORK.text} "{as_text}"')
 
 
 class Networks:

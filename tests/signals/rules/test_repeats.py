@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from detector.events.spans import text_spans
 from detector.settings import Settings
-from detector.signals.rules import repeats
+from detector.state import click_ids
 from detector.state.arrays import State
 from detector.state.siphash import digest_texts
 from tests.traffic import START, clicks, engine, names
@@ -35,7 +35,7 @@ def look_up(ids, digests, timestamps_us):
     """With digests chosen by the test."""
     found = np.zeros(len(digests), bool)
     memory = ids._progress, ids._marks, ids._index, ids._digests, ids._stamps
-    repeats._find(*memory, digests, timestamps_us, DAY, found, np.zeros(len(digests), np.float32))
+    click_ids._find(*memory, digests, timestamps_us, DAY, found, np.zeros(len(digests), np.float32))
     return found
 
 
@@ -59,7 +59,7 @@ def test_each_state_has_a_key_of_its_own():
 
 
 def test_five_million_ids_are_remembered_by_default():
-    ids, count = repeats.RepeatedIds(State(0), Settings().state.id_capacity, DAY), 5_000_000
+    ids, count = click_ids.ClickIds(State(), Settings().state.id_capacity, DAY), 5_000_000
     digests = np.random.default_rng(0).integers(-(2**63), 2**63, 6_000_000)
     times = START * 10**6 + np.arange(len(digests)) * 1400
     assert not look_up(ids, digests, times).any()
@@ -74,7 +74,7 @@ def test_it_remembers_exactly_the_latest_ids_even_if_all_share_a_bucket(numbers,
         expected.append(number in latest)
         latest = latest if expected[-1] else [*latest, number][-capacity:]
     times = (START + np.arange(len(numbers))) * 10**6
-    assert look_up(repeats.RepeatedIds(State(0), capacity, DAY), digests, times).tolist() == expected
+    assert look_up(click_ids.ClickIds(State(), capacity, DAY), digests, times).tolist() == expected
 
 
 @pytest.mark.parametrize("rate", [0.5, 700])

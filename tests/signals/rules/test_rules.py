@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from detector.engine.verdicts import Verdict
+from detector.signals.catalogue import RULES
+from detector.signals.rules.lists import FIELDS, PLURALS
 from tests.traffic import addresses, bots, clicks, crowd, engine, judged, mixed, names
 
 
@@ -130,3 +132,28 @@ def test_each_rule_can_be_switched_off():
         rules__min_delay_seconds=0,
     )
     assert codes([0.5, 0.7], off, **fields) == ["", ""]
+
+
+LISTED = {"ip": "9.9.9.9", "device_id": "d", "publisher_id": "p", "placement_id": "z"}
+BREACHES = {
+    **{f"denied_{kind}": {field: LISTED[field]} for kind, field in FIELDS.items()},
+    "listed_network": {"ip": "8.8.8.8"},
+    "declared_crawler": {"user_agent": "curl/8"},
+    "click_before_impression": {"delay": -3},
+    "click_too_soon": {"device_id": "hasty", "delay": 0.1},
+    "repeated_click_id": {"click_id": "k"},
+    "double_click": {"device_id": "twice", "campaign_id": "c"},
+    "accidental_tap": {"delay": 0.1},
+}
+
+
+@pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.code)
+def test_each_rule_is_broken_alone_and_gives_its_category(rule, tmp_path):
+    (lists := tmp_path / "lists.toml").write_text(
+        "[[deny]]\n" + "".join(f'{PLURALS[kind]} = ["{LISTED[field]}"]\n' for kind, field in FIELDS.items())
+    )
+    (hosting := tmp_path / "hosting.txt").write_text("8.8.8.0/24")
+    judge = engine(state__memory_mb=1, rules__lists=lists, networks__givt={"hosting": hosting})
+    frame = clicks(np.arange(6) + 0.5, **{"device_id": names("e", range(6))} | BREACHES[rule.code])
+    expected = "unbillable" if rule.basis.unbillable else "givt"
+    assert judged(frame, judge).select("codes", "category").row(-1) == ([rule.code], expected)

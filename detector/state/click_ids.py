@@ -1,34 +1,23 @@
-"""A click id that has been seen before.
+"""The click ids that have been seen.
 
 The latest ids lie in a ring, each as a keyed 64-bit digest with its click's time. Among 5 million, a new id
 is taken for a repeat once in 3 million million clicks.
 """
 
 import secrets
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from detector.compiled import borrowing, inlined, kernel
-from detector.signals.evidence import Signal
-from detector.state.arrays import Rows, State, record
+from detector.state.arrays import Arrays, Rows, State, record
 from detector.state.columns import CLICK_ID, Columns
-from detector.state.counters import DAY, duration_text
 from detector.state.hashing import Keys
 from detector.state.id_index import Index, expect, find, index_words, insert, remove
 from detector.state.siphash import digest_texts
 from detector.state.watermark import WATERMARK, follow
-
-REPEATED_CLICK_ID = Signal(
-    "repeated_click_id",
-    "click",
-    ("click_id",),
-    "The click id was seen before; unbillable, not fraud",
-    "A copy of a click with the same id, {observed:,.1f} s apart; "
-    "only this copy is void, and the original stands",
-)
+from detector.units import DAY, duration_text
 
 Stamps = NDArray[np.int32]
 """Times in tenths of a second, which wrap every 6 years, doubled; plus 1 for a click dated too far ahead."""
@@ -52,6 +41,10 @@ class Copies(NamedTuple):
     gaps: NDArray[np.float32]
     """Seconds between the copy's time and the original's."""
 
+    @classmethod
+    def none(cls, count: int) -> "Copies":
+        return cls(np.zeros(count, np.bool_), np.zeros(count, np.float32))
+
     @property
     def redelivered(self) -> NDArray[np.bool_]:
         """The very same click again, which says nothing more about who clicked."""
@@ -65,7 +58,7 @@ def short_horizon_notice(seconds: float) -> str:
     )
 
 
-class RepeatedIds:
+class ClickIds:
     def __init__(self, state: State, capacity: int, horizon_seconds: int) -> None:
         self._horizon = horizon_seconds
         self._progress = state.zeros("click_ids.progress", 1, PROGRESS)
@@ -77,7 +70,7 @@ class RepeatedIds:
         self._index = state.zeros("click_ids.places", index_words(capacity), np.uint32, saved=False)
 
     def find(self, columns: Columns) -> Copies:
-        copies = Copies(np.zeros(columns.count, np.bool_), np.zeros(columns.count, np.float32))
+        copies = Copies.none(columns.count)
         digests = np.zeros(columns.count, np.int64)
         if columns.keys[CLICK_ID].any():
             digest_texts(self._progress["key"][0], *columns.text_of(CLICK_ID), digests)
@@ -93,7 +86,7 @@ class RepeatedIds:
         reach = progress["newest"] - progress["forgotten_until"] if progress["forgotten_until"] else np.inf
         return int(progress["forgotten_early"]), float(min(self._horizon, reach))
 
-    def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def restore(self, arrays: Arrays) -> None:
         """Call once the state is restored. The saved ring may be of any size; the latest ids are kept."""
         saved = arrays["click_ids.digests"].view(np.int64), arrays["click_ids.stamps"].view(np.int32)
         self._index[:] = 0

@@ -1,0 +1,1 @@
+"""Inputs that several signals and rules use."""
