@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-# Scores are scaled so that every view and every model draws its line here.
+# Scores are scaled so that every model draws its line here.
 THRESHOLD = 0.7
 
 

@@ -77,7 +77,7 @@ def _textbook_scores(
 
 
 def plain_sum(sums: NDArray[np.float32], invalid: Mask, suspicious: Mask, honest: Mask) -> Mask:
-    """The rules, and a line on the summed features that wrongs no more honest clicks than the forests do."""
+    """The rules, and a line on the summed features that wrongs no more honest clicks than the forest does."""
     spared = np.sort(sums[honest & ~invalid])[::-1]
     wronged = int((honest & suspicious).sum())
     return invalid | (sums > (spared[wronged] if wronged < len(spared) else 0))

@@ -13,7 +13,7 @@ _CLICK_IDS_PER_MB = 40_000
 
 
 class ForestSettings(Section):
-    """The isolation forests, and where they draw the line."""
+    """The isolation forest, and where it draws the line."""
 
     enabled: bool = True
     """With false, only the rules flag clicks, and `detector scan` does not review."""
@@ -32,7 +32,7 @@ class ForestSettings(Section):
 
 
 class TrainingSettings(Section):
-    """The sliding window, and when the forests are retrained from it."""
+    """The sliding window, and when the forest is retrained from it."""
 
     warm_up_clicks: int = Field(default=2000, ge=100)
     """Clicks read before the first model is trained. Rules work from the first click."""

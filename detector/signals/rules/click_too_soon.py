@@ -31,6 +31,8 @@ _DEVICE_ODDS, _PUBLISHER_ODDS = 200, 10_000
 def _is_habit(taps: Proportion, hasty: Mask, least_share: float, least_odds: float) -> Mask:
     """By the binomial likelihood ratio of the share seen to the most that accidents give."""
     habit = hasty & (taps.hits > least_share * taps.trials)
+    if not habit.any():
+        return habit
     share, trials = taps.hits[habit] / taps.trials[habit], taps.trials[habit]
     ratio = (share / _ACCIDENT_SHARE) ** share * ((1 - share) / (1 - _ACCIDENT_SHARE)) ** (1 - share)
     habit[habit] = trials * np.log(ratio) >= math.log(least_odds)

@@ -49,7 +49,7 @@ agent_share, publisher_share, campaign_share = map(_share, (keys.AGENT, keys.PUB
 
 def focus(on_target: Floats, in_all: Floats, share: Floats) -> Floats:
     """1 for a source that clicks only on this target, and 0 where the target's `share` explains that."""
-    return np.clip(on_target / np.maximum(in_all, 1) - share, 0, 1) ** 2
+    return np.maximum(on_target / np.maximum(in_all, np.maximum(on_target, 1)) - share, 0) ** 2
 
 
 @derived(keys.anonymous, hourly_clicks, address_clicks, agent_share, address_agents, device_publishers)
@@ -70,4 +70,4 @@ def one_person(
 @derived(one_person, device_publishers)
 def discount(one_person: Mask, publishers: Floats) -> Floats:
     """A factor for a device's counts: a keen person goes to many places, and may click twice as much."""
-    return np.sqrt(FEW / np.maximum(publishers, FEW)).clip(1 / 2) * one_person
+    return np.where(one_person, np.maximum(np.sqrt(FEW / np.maximum(publishers, FEW)), 1 / 2), 0)

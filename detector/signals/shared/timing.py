@@ -60,7 +60,9 @@ device_gap = gap_in(keys.DEVICE, _timely_us)
 
 @derived(COLUMNS)
 def _impression_us(columns: Columns) -> Keys:
-    return columns.frame.get_column("impression_time").fill_null(0).to_numpy(writable=True)
+    """0 where there is none. Polars' own `fill_null` would take longer than a small batch does."""
+    known: Keys = np.fmax(columns.frame.get_column("impression_time").to_numpy(), 0).astype(np.int64)
+    return known
 
 
 @derived(COLUMNS, _impression_us)
