@@ -48,7 +48,8 @@ class Trainer:
         share = np.count_nonzero(flagged) / len(flagged)
         # Half of all devices cannot be an attack: then it is the scaling that is out of date.
         weight = min(1.0, _FLAGGED_WEIGHT / share) if 0 < share < 1 / 2 else 1.0
-        return strengths.take(_evenly(np.where(flagged, weight, 1.0), _DRAWN_ROWS, random), axis=0)
+        drawn: Floats = strengths[_evenly(np.where(flagged, weight, 1.0), _DRAWN_ROWS, random)]
+        return drawn
 
     def _fit(self, units: Floats, random: np.random.Generator) -> tuple[IsolationForest, float, float]:
         """A forest, its score for a calm click, and its threshold."""

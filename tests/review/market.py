@@ -100,7 +100,7 @@ GUILTY = {
 }
 """Each kind of fraud that publishers are behind, and those publishers."""
 PASSING = ["rival", "roaming bot"]
-LOOKALIKES = ["town", "sister sites", "untracked", "outage", "immature", "wrong clock"]
+LOOKALIKES = ["town", "sister sites", "untracked", "outage", "immature", "wrong clock", "wifi"]
 DATA_CENTRE = "203.0.113"
 
 
@@ -178,3 +178,5 @@ def _add_lookalikes(market):
     readers = market.devices(300)
     for number in range(3):
         market.add("sister sites", f"sister-{number}", market.drawn(readers, 400))
+    # Guests at an event all open its site for the first time, through one access point.
+    add("wifi", market.devices(300).with_columns(ip=pl.lit("192.0.3.1")), hours=(12, 14))

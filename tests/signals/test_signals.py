@@ -36,7 +36,7 @@ def anywhere(count):
 
 
 ATTACKS = {
-    "device_burst": bots(10, 25, 2 * HOUR, 2 * HOUR + 40, publisher_id=None, campaign_id=None),
+    "device_burst": bots(10, 40, 2 * HOUR, 2 * HOUR + 40, publisher_id=None, campaign_id=None),
     "device_rate": bots(2, 300, 2 * HOUR, 4 * HOUR),
     "device_persistence": bots(1, 1000, 0, 45 * HOUR, publisher_id=None),
     "device_cadence": clicks(2 * HOUR + 400.0 * np.arange(27), "bot", device_id="timer", ip="9.9.9.9"),
