@@ -6,23 +6,29 @@ import polars as pl
 from detector.review.cases import Case
 from detector.review.conviction import Fact, weight_of
 from detector.review.statistics import share_surprise
-from detector.review.tables import Backend, Lazy
+from detector.review.tables import Backend, Lazy, looked_up
 from detector.review.tally import Tally
 
 FOCUSED = 0.8
 _MOSTLY = 0.5
 _LEAST_PART = 0.1
+_MAINSTAY = 0.25
+"""Of a publisher's clicks. A source that brings so many works for it, however many others it serves."""
 _LEAST_ODDS = 5
 _LEAST_SURPRISE = 8
 _PROFITING = 0.6
-_AT_HOME = 0.4
+_AT_HOME, _GOOD_PART = 0.4, 0.3
 _FEW_MACHINES = 50
+_ONE_VISIT = 100
+"""The clicks that a crawler or a child may leave in passing."""
 _SEVERAL_DEVICES, _BEYOND_DOUBT = 2.5, 6.5
 
 
 def could_be_anyones(cohort: Tally, facts: list[Fact]) -> bool:
     """Any publisher may meet a keen visitor or two, so it takes more to blame it for those than to deduct."""
-    return cohort.devices < _SEVERAL_DEVICES and weight_of(facts) < _BEYOND_DOUBT
+    return cohort.devices < _SEVERAL_DEVICES and (
+        cohort.clicks < _ONE_VISIT or weight_of(facts) < _BEYOND_DOUBT
+    )
 
 
 def is_nobodys(cohort: Tally) -> bool:
@@ -41,7 +47,9 @@ def is_nobodys(cohort: Tally) -> bool:
         and mostly("no_device_id")
         and (from_servers or mostly("no_impression") or cohort.devices < _FEW_MACHINES)
     )
-    crawler = follows_links or (mostly("scripts") and not mostly("timer_rhythm", "inhuman_rate"))
+    crawler = follows_links or (
+        mostly("scripts") and not mostly("timer_rhythm", "inhuman_rate", "churning_addresses")
+    )
     return rival or scanner or crawler
 
 
@@ -54,14 +62,15 @@ def is_aimed(case: Case) -> bool:
     return case.focus[0] >= FOCUSED and case.focus[1] < _MOSTLY and not claims
 
 
-def profiting(spread: pl.DataFrame) -> pl.Series:
-    """For each row of `source`, `clicks` and the publisher's `size` as a share of all, whether it is blamed.
+def profiting(spread: pl.DataFrame, all_clicks: int) -> pl.Series:
+    """For each row of `source`, `clicks` and the publisher's `size` in clicks, whether it is blamed.
 
     A source works for publishers when most of its clicks go to a few, far beyond what their sizes predict.
     """
     total = spread.select(pl.col("clicks").sum().over("source")).to_series().to_numpy()
-    share, size = spread["clicks"].to_numpy() / total, spread["size"].to_numpy()
-    favoured = (share >= _LEAST_PART) & (share * (1 - size) >= _LEAST_ODDS * size * (1 - share))
+    share, size = spread["clicks"].to_numpy() / total, spread["size"].to_numpy() / all_clicks
+    large = (share >= _LEAST_PART) | (spread["clicks"] >= _MAINSTAY * spread["size"]).to_numpy()
+    favoured = large & (share * (1 - size) >= _LEAST_ODDS * size * (1 - share))
     favoured &= share_surprise(share, size, total) >= _LEAST_SURPRISE
     rows = spread.with_columns(favoured=favoured, share=share)
     most = (pl.col("share") * pl.col("favoured")).sum().over("source") >= _PROFITING
@@ -69,21 +78,30 @@ def profiting(spread: pl.DataFrame) -> pl.Series:
 
 
 def passing_botnets(backend: Backend, table: Lazy, charged: Lazy, cases: list[Case]) -> set[int]:
-    """The cases whose busy or shared devices do much of their clicking where nobody is convicted for it.
+    """The cases whose devices do much of their clicking away from home.
 
     `charged` has each `case`'s `row`s. Such devices roam, and a few small publishers get many by chance.
+    A device is at home in its ring, and where it is convicted for a good part of its clicks.
     """
-    clicks = table.filter(nw.col("shared_devices") | nw.col("busy_devices"))
-    clicks = clicks.select("row", "actor", "actor_clicks").join(charged, on="row")
-    caught = clicks.select("row", "actor").unique().group_by("actor").agg(nw.len().alias("caught"))
-    devices = clicks.select("case", "actor", "actor_clicks").unique().join(caught, on="actor")
-    sums = backend.fetch(devices.group_by("case").agg(nw.col("caught", "actor_clicks").sum()))
-    passing = set()
-    for number, at_home, anywhere in sums.iter_rows():
-        busy, shared = (
-            cases[number].cohort.share(code) >= _MOSTLY for code in ("busy_devices", "shared_devices")
-        )
+    clicks = table.select("row", "actor", "actor_clicks", "shared_devices", "weight")
+    theirs = clicks.join(charged, on="row")
+    favoured = theirs.filter(nw.col("weight") * nw.col("actor_clicks") * _GOOD_PART <= 1)
+    home = nw.concat(
+        [each.select("row", "actor") for each in (favoured, clicks.filter(nw.col("shared_devices")))]
+    )
+    caught = home.unique().group_by("actor").agg(nw.len().alias("caught"))
+    devices = looked_up(theirs.select("case", "actor", "actor_clicks").unique(), caught, ["actor"], caught=0)
+    # The busiest few must not speak for a cohort of quiet devices.
+    devices = devices.with_columns(at_home=nw.col("caught") / nw.col("actor_clicks"))
+    shares = theirs.join(devices, on=["case", "actor"]).group_by("case").agg(nw.col("at_home").mean())
+
+    def least_at_home(cohort: Tally) -> float:
         # A quiet device may be a person's, infected, whose own clicks go elsewhere.
-        if (busy and at_home < _PROFITING * anywhere) or (shared and at_home < _AT_HOME * anywhere):
-            passing.add(number)
-    return passing
+        busy, shared = (cohort.share(code) >= _MOSTLY for code in ("busy_devices", "shared_devices"))
+        return _PROFITING if busy else _AT_HOME if shared else _GOOD_PART
+
+    return {
+        number
+        for number, at_home in backend.fetch(shares).iter_rows()
+        if at_home < least_at_home(cases[number].cohort)
+    }

@@ -9,10 +9,12 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 
-from detector.review.conviction import CONVERSIONS, Fact, strongest, weight_of
-from detector.review.evidence import Judge, one_period, one_placement
+from detector.review.contrasts import one_period, one_placement
+from detector.review.conviction import CONVERSIONS, MIXED, Fact, strongest, weight_of
+from detector.review.evidence import Judge
 from detector.review.features import LAG_CLASSES
 from detector.review.mixture import Profile, fit_profile
+from detector.review.quality import Bands, apart
 from detector.review.sample import Sample
 from detector.review.seeds import CUT_BY_CONVERSIONS, LEAST_CLICKS, WHOLE, Seed
 from detector.review.statistics import TINY, Floats, Mask
@@ -21,6 +23,9 @@ from detector.review.tally import Tally
 
 SURE = 0.8
 """A click is charged when its chance of being in a convicted cohort is this high."""
+_LIKELY, _FILL = 0.5, 0.8
+"""So is one that is more likely in it than not, until this share of the cohort's size has been charged."""
+_PURE = 0.85
 _OUTSIDE = 0.03
 _SAME_COHORT = 0.8
 _ANCHORED = 0.3
@@ -40,6 +45,7 @@ class Case:
     facts: list[Fact]
     cohort: Tally
     rest: Tally
+    bands: Bands
     focus: tuple[float, float]
     """The share of its clicks on its two main campaigns, and that of the publisher's other clicks."""
     profile: Profile
@@ -54,17 +60,21 @@ def cases_of(publisher: int, sample: Sample, seeds: list[Seed], judge: Judge) ->
         if gone >= _SAME_COHORT * seed.excess or sample.clicks @ cut < LEAST_CLICKS:
             continue
         timed, membership = seed.column == "outcome", _start(sample, seed, cut, everything)
-        strayed = False
+        strayed, rise = False, cut if seed.lasting else None
         for rounds in (_FIRST_ROUNDS, _LATER_ROUNDS):
             if seed.column != WHOLE and not strayed:
-                membership = fit_profile(sample, membership, rounds, with_outcome=timed)[1]
+                membership = fit_profile(sample, membership, rounds, with_outcome=timed, rise=rise)[1]
                 # A few busy bots must not take a crowd of their neighbours with them.
                 devices = sample.devices * membership
                 if strayed := bool(seed.proven and devices @ cut < _ANCHORED * devices.sum()):
                     membership = cut.astype(np.float64)
             soft, sure = sample.tally(membership), sample.tally(membership >= SURE)
             rest = everything - soft
-            found = [*judge.oddities(soft, rest), *judge.outcomes(sure, rest, everything if timed else None)]
+            # Where conversions cut the cohort, their rate is weighed on the whole publisher.
+            bands = sample.bands(np.ones(len(whole)) if timed else membership)
+            likely = sure if 2 * sure.clicks >= soft.clicks else soft
+            rate = judge.shortfall(everything if timed else likely, bands)
+            found = [*judge.oddities(soft, rest), *judge.outcomes(likely, None if timed else rest, rate)]
             if timed:
                 found.append(one_period(sure, rest))
             if seed.placed and sample.clicks @ (cut & (membership >= SURE)) >= _SAME_COHORT * sure.clicks:
@@ -73,19 +83,44 @@ def cases_of(publisher: int, sample: Sample, seeds: list[Seed], judge: Judge) ->
             promising = weight_of(facts) > _WORTH_FITTING or sure.share("shared_devices") >= _MOSTLY
             if not promising:
                 break
-        if sure.clicks < LEAST_CLICKS:
+        if likely.clicks < LEAST_CLICKS:
             continue
         profile = Profile(-np.inf, [])
         if strayed:
             profile = Profile(-_CERTAIN, [(seed.column, np.array(seed.values), np.array([2 * _CERTAIN]))])
         elif promising:
             profile, membership = fit_profile(
-                sample, membership, _FIRST_ROUNDS, with_outcome=timed, most_people=_most_people(rest, judge)
+                sample,
+                membership,
+                _FIRST_ROUNDS,
+                with_outcome=timed,
+                rise=rise,
+                most_people=_most_people(rest, judge),
             )
-        yield Case(publisher, seed, facts, sure, rest, _focus(sample, membership), profile)
+            least = _least_chance(sample, membership)
+            profile = replace(profile, bias=profile.bias - math.log(least / (1 - least)))
+            facts += _mixed(sample, membership, least)
+        yield Case(publisher, seed, facts, likely, rest, bands, _focus(sample, membership), profile)
         if weight_of(facts) >= _SETTLED:
             sample.leave_out(membership >= SURE)
             everything = sample.tally(np.ones(len(whole)))
+
+
+def _least_chance(sample: Sample, membership: Floats) -> float:
+    """Of a click that is charged. Where the sure are too few for the cohort's size, the likeliest follow."""
+    order = np.argsort(-membership, kind="stable")
+    filled = np.searchsorted(np.cumsum(sample.clicks[order]), _FILL * sample.clicks @ membership)
+    return float(np.clip(membership[order[min(int(filled), len(order) - 1)]], _LIKELY, SURE))
+
+
+def _mixed(sample: Sample, membership: Floats, least: float) -> list[Fact]:
+    """A publisher must be told when many of the charged clicks are likely to be people's."""
+    charged = sample.clicks * (membership > least)
+    if charged @ membership >= _PURE * charged.sum():
+        return []
+    return [
+        Fact(MIXED, MIXED, 0.0, float(sample.clicks @ membership), float(charged @ membership), charged.sum())
+    ]
 
 
 def _start(sample: Sample, seed: Seed, cut: Mask, everything: Tally) -> Floats:
@@ -121,7 +156,7 @@ def _focus(sample: Sample, membership: Floats) -> tuple[float, float]:
 
 def _most_people(rest: Tally, judge: Judge) -> float:
     """Where the other clicks do not convert either, their few conversions say how many people they hold."""
-    if judge.quality.shortfall(rest.won, rest.due) < _DEAD:
+    if judge.quality.shortfall(apart(rest.won, rest.due)) < _DEAD:
         return np.inf
     return rest.devices * (rest.won + 1) / (rest.due * _POOR_QUALITY)
 
@@ -138,22 +173,18 @@ def pooled_over_rings(cases: list[Case], partners: dict[int, list[int]], judge: 
         if case.cohort.share("shared_devices") < _MOSTLY or own < 0:
             return case
         ring = [case, *(best[partner] for partner in partners[case.publisher] if partner in best)]
-        cohort, rest = (
-            sum(parts[1:], parts[0])
-            for parts in zip(*((each.cohort, each.rest) for each in ring), strict=True)
-        )
-        fact = replace(judge.shortfall(cohort, rest), code="ring_conversions")
+        cohort = sum((each.cohort for each in ring[1:]), case.cohort)
+        bands = np.sum([each.bands for each in ring], axis=0)
+        fact = replace(judge.shortfall(cohort, bands), code="ring_conversions")
         if 0 <= fact.strength <= own:
             return case
-        return replace(
-            case, facts=strongest([fact, *(each for each in case.facts if each.family != CONVERSIONS)])
-        )
+        return replace(case, facts=[fact, *(each for each in case.facts if each.family != CONVERSIONS)])
 
     return [pooled(case) for case in cases]
 
 
 def members(backend: Backend, table: Lazy, cases: list[Case]) -> Lazy:
-    """`row` and `case`, for every click that one of the cases charges."""
+    """`row` and `case`, for every click that one of the cases charges: those whose odds are above 0."""
     terms = defaultdict(list)
     for number, case in enumerate(cases):
         for column, values, weights in case.profile.terms:
@@ -180,4 +211,4 @@ def members(backend: Backend, table: Lazy, cases: list[Case]) -> Lazy:
             backend.send(lookup.group_by("case", column).sum()), on=["case", column], how="left"
         )
     odds = nw.sum_horizontal("odds", *(f"{column}_weight" for column in terms))
-    return table.filter(odds >= math.log(SURE / (1 - SURE))).select("row", "case")
+    return table.filter(odds > 0).select("row", "case")

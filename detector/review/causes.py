@@ -3,61 +3,65 @@
 from dataclasses import dataclass
 
 _ANY_APP = "few_user_agents no_device_id no_impression"
-_ANY_SITE = f"{_ANY_APP} one_platform"
+_ANY_VISITOR = f"{_ANY_APP} one_platform"
+_ANY_SITE = f"{_ANY_VISITOR} dear_campaigns"
+_GROWTH = "surge lasting_rise new_traffic"
 
 
 @dataclass(frozen=True, slots=True)
 class Cause:
-    name: str
     signs: frozenset[str]
     """It is possible only where one of these is found."""
     explains: frozenset[str]
-    converting: bool = False
-    """It is possible only where some of the clicks convert."""
+
+    @property
+    def low_intent(self) -> bool:
+        """Whether its people seldom buy. It is then possible only where the shortfall is not extreme."""
+        return "few_conversions" in self.explains
 
 
-def _cause(name: str, signs: str, brings: str, also: str = _ANY_SITE, converting: bool = False) -> Cause:
-    return Cause(name, frozenset(signs.split()), frozenset(f"{signs} {brings} {also}".split()), converting)
+def _cause(signs: str, brings: str, also: str = _ANY_SITE) -> Cause:
+    return Cause(frozenset(signs.split()), frozenset(f"{signs} {brings} {also}".split()))
 
 
-INNOCENT_CAUSES = (
-    _cause(
-        "an office, a campus or a proxy",
+INNOCENT_CAUSES = {
+    "an office, a campus or a proxy": _cause(
         "few_addresses few_networks listed_networks",
         "outdated_browsers shared_devices ring_devices bursts repeat_devices one_visit_devices at_night "
-        "flagged_crowd",
+        "dominant_devices one_click_devices flagged_crowd",
     ),
-    _cause(
-        "people who click a lot",
+    "people who click a lot": _cause(
         "busy_devices very_busy_devices dominant_devices sleepless_devices",
-        "repeat_devices shared_devices ring_devices changing_networks campaign_sought",
+        "repeat_devices ring_devices changing_networks campaign_sought",
+        _ANY_VISITOR,
     ),
-    _cause("a crowd at an odd hour", "surge bursts", "at_night one_visit_devices"),
-    _cause(
-        "a viral link",
-        "surge bursts",
-        "one_click_devices one_visit_devices at_night few_conversions",
-        converting=True,
+    "a crowd at an odd hour": _cause("surge bursts", "at_night one_visit_devices"),
+    "a viral link": _cause(
+        "surge bursts", "one_click_devices one_visit_devices at_night flagged_crowd few_conversions"
     ),
-    _cause("conversions reported in batches", "alike_conversions", "surge bursts one_period"),
-    _cause("idle tapping", "busy_devices dominant_devices", "few_conversions", converting=True),
-    _cause("a local event", "few_addresses few_networks", "surge bursts repeat_devices one_visit_devices"),
-    _cause("sister sites", "shared_devices", "repeat_devices flagged_crowd"),
-    _cause("sites on one subject", "ring_devices", "flagged_crowd"),
-    _cause(
-        "shoppers", "too_many_conversions", "throwaway_devices busy_devices one_visit_devices repeat_devices"
+    "conversions reported in batches": _cause("alike_conversions", "surge bursts one_period"),
+    "idle tapping": _cause(
+        "busy_devices very_busy_devices dominant_devices",
+        "few_conversions",
+        _ANY_VISITOR,
     ),
-    _cause(
-        "an audience with old devices",
-        "outdated_browsers",
-        "repeat_devices one_visit_devices one_click_devices",
+    "a local event": _cause(
+        "few_addresses few_networks", f"{_GROWTH} bursts repeat_devices one_visit_devices"
     ),
-    _cause("a new ad format, or a wrong clock", "unlike_delays impossible_timing", "surge one_visit_devices"),
-    _cause(
-        "visitors who come to buy",
-        "quick_conversions",
-        "too_many_conversions one_visit_devices one_period surge",
+    "sister sites": _cause("shared_devices", "repeat_devices flagged_crowd"),
+    "sites on one subject": _cause("ring_devices", "flagged_crowd"),
+    "shoppers": _cause(
+        "too_many_conversions", "throwaway_devices busy_devices one_visit_devices repeat_devices"
     ),
-    _cause("an app that opens at once", "instant_conversions", "one_visit_devices", _ANY_APP),
-    _cause("a page that sets no lasting id", "one_click_devices throwaway_devices", "one_visit_devices"),
-)
+    "an audience with old devices": _cause(
+        "outdated_browsers", "repeat_devices one_visit_devices one_click_devices"
+    ),
+    "a new ad format, or a wrong clock": _cause(
+        "unlike_delays impossible_timing", f"{_GROWTH} one_visit_devices"
+    ),
+    "visitors who come to buy": _cause(
+        "quick_conversions", f"too_many_conversions one_visit_devices one_period {_GROWTH}"
+    ),
+    "an app that opens at once": _cause("instant_conversions", "one_visit_devices dear_campaigns", _ANY_APP),
+    "a page that sets no lasting id": _cause("one_click_devices throwaway_devices", "one_visit_devices"),
+}

@@ -6,8 +6,9 @@ import narwhals as nw
 import polars as pl
 
 from detector.review.blame import FOCUSED, could_be_anyones, is_aimed, is_nobodys, passing_botnets, profiting
+from detector.review.botnets import convict_botnets, convict_habits
 from detector.review.cases import Case, cases_of, members, pooled_over_rings
-from detector.review.conviction import Fact, convicted, strongest
+from detector.review.conviction import Fact, convicted
 from detector.review.evidence import Judge
 from detector.review.features import Features
 from detector.review.records import MISSING
@@ -16,7 +17,6 @@ from detector.review.seeds import cut_seeds
 from detector.review.sources import Source, convict_sources
 from detector.review.tables import Backend, Lazy
 from detector.review.tally import tally_by
-from detector.review.traits import Rarity
 
 _CHARGES = pl.Schema({"row": pl.Int64, "conviction": pl.Int64})
 _DRAINS = ("slot", "one_click_devices", "busy_devices", "outdated_browsers", "changing_networks")
@@ -26,7 +26,7 @@ _OF_PUBLISHERS = ("delay", "platform", "ring", "network")
 
 @dataclass(frozen=True, slots=True)
 class Conviction:
-    """What a finding is about: a `publisher`, a `botnet`, or a source of one of the `LEVELS`."""
+    """What a finding is about: a `publisher`, a `botnet`, a `habit`, or a source of one of the `LEVELS`."""
 
     level: str
     key: int
@@ -60,8 +60,7 @@ class Charges:
         self.convictions: list[Conviction] = []
         self.rows = backend.send(_CHARGES.to_frame())
         """`row` and `conviction`."""
-        sizes = backend.fetch(features.table.group_by("publisher").agg(nw.len()))
-        self._sizes = sizes.select("publisher", size=pl.col("len") / pl.col("len").sum())
+        self._sizes = backend.fetch(features.table.group_by("publisher").agg(nw.len().alias("size")))
 
         found = convict_sources(backend, features, judge)
         blamed = [self._charge_sources(sources, clicks) for sources, clicks in found]
@@ -106,7 +105,9 @@ class Charges:
         numbers: dict[tuple[int, int], int] = {}
         rows = []
         for (number, publisher), profits in zip(
-            spread.select("source", "publisher").iter_rows(), profiting(spread), strict=True
+            spread.select("source", "publisher").iter_rows(),
+            profiting(spread, int(self._sizes["size"].sum())),
+            strict=True,
         ):
             source = sources[number]
             blamed = profits and _is_blamed(publisher, source)
@@ -136,32 +137,30 @@ class Charges:
             self.convictions.append(Conviction("publisher", case.publisher, blamed, case.facts))
 
     def _charge_botnets(self) -> None:
-        """What the devices of a convicted ring did elsewhere, unless it converts as people's clicks do."""
-        partners = self._features.partners
-        rings = [
-            (number, min(each.key, *partners[each.key]))
+        backend, features, judge = self._backend, self._features, self._judge
+
+        def botnet(each: Conviction) -> int:
+            """A ring has one, and so have all the devices that only pass through publishers."""
+            partners = features.partners.get(each.key, []) if each.is_ring else []
+            return min([each.key, *partners]) if each.blamed else MISSING
+
+        botnets = [
+            (number, botnet(each))
             for number, each in enumerate(self.convictions)
-            if each.is_ring and each.key in partners
+            if each.level == "publisher"
         ]
-        if not rings:
+        lookup = pl.DataFrame(botnets, {"conviction": pl.Int64, "botnet": pl.Int64}, orient="row")
+        charged = self.rows.join(backend.send(lookup), on="conviction")
+        self._charge_passing(*convict_botnets(backend, features, judge, self.left(), charged))
+        self._charge_passing(*convict_habits(backend, features, judge, self.left()))
+
+    def _charge_passing(self, sources: list[Source], clicks: Lazy) -> None:
+        if not sources:
             return
-        lookup = self._backend.send(pl.DataFrame(rings, ["conviction", "botnet"], orient="row"))
-        bots = self._features.table.filter(nw.col("shared_devices")).join(
-            self.rows.join(lookup, on="conviction"), on="row"
-        )
-        clicks = self._backend.keep(
-            self.left().join(bots.group_by("actor").agg(nw.col("botnet").min()), on="actor")
-        )
-        sources = []
-        for key, tally in tally_by(self._backend, self._features, clicks, "botnet", across=True).items():
-            known = Fact("convicted_devices", "ring", Rarity.RARE, tally.clicks, 0, tally.clicks)
-            sources.append(
-                Source("botnet", key, strongest([known, self._judge.shortfall(tally, None)]), tally)
-            )
-        for source in convicted(sources):
-            theirs = clicks.filter(nw.col("botnet") == source.key)
-            self._add(theirs.with_columns(conviction=nw.lit(len(self.convictions))))
-            self.convictions.append(Conviction(source.level, source.key, False, source.facts))
+        level, first = sources[0].level, len(self.convictions)
+        numbers = pl.DataFrame({level: [each.key for each in sources]}).with_row_index("conviction", first)
+        self._add(clicks.join(self._backend.send(numbers), on=level))
+        self.convictions += [Conviction(level, each.key, False, each.facts) for each in sources]
 
     def _charge_campaigns(self) -> None:
         """A campaign is reviewed as a publisher is, with the two changing places."""

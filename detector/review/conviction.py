@@ -6,15 +6,20 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from detector.review.causes import INNOCENT_CAUSES
-from detector.review.quality import converts
-from detector.review.statistics import discovery_threshold
+from detector.review.statistics import Floats, discovery_threshold
 from detector.review.traits import Rarity
 
 CONVERSIONS = "conversions"
 """The family of the facts about how many clicks converted."""
+MIXED = "mixed_with_people"
+"""A fact that weighs nothing: the cohort's clicks cannot all be told from people's."""
 MOST_SHORTFALL = 10
 """What a lack of conversions can weigh. Only a fact that weighs more convicts alone."""
+CHANCE = 2
+"""The surprise that one of a cohort's many traits reaches by chance."""
 _LEAST_EVIDENCE = 5.0
+_LEVERAGE = 2.5
+"""The strongest fact counts for no more than so many times the others together."""
 _FALSE_SHARE = 0.05
 _LOW_INTENT = 4.0
 """The strongest lack of conversions that people with little intent explain."""
@@ -36,6 +41,13 @@ class Fact:
     """The bins that it is about, if it is about a range."""
 
 
+def strength_of(
+    rarity: float, excess: float | Floats, ramp: tuple[float, float], surprise: float | Floats
+) -> float:
+    """As far as the cohort is marked, and no further than chance allows."""
+    return max(0.0, min(rarity * float(np.interp(excess, ramp, (0, 1))), float(surprise) - CHANCE))
+
+
 def strongest(facts: list[Fact]) -> list[Fact]:
     """Of each family, the strongest first."""
     best = {fact.family: fact for fact in sorted(facts, key=lambda fact: fact.strength)}
@@ -55,18 +67,15 @@ def weight_of(facts: list[Fact]) -> float:
     def left(explained: frozenset[str]) -> float:
         others = [fact.strength for fact in facts if fact.code not in explained or fact.strength < 0]
         parts = [*others, max((fact.strength for fact in facts if fact.code in explained), default=0.0)]
-        convincing = sum(part > 0 for part in parts) > 1 or max(parts) > MOST_SHORTFALL
-        return sum(parts) if convincing else min(sum(parts), Rarity.UNUSUAL.value)
+        lead = max(parts)
+        support = sum(part for part in parts if part > 0) - max(lead, 0)
+        counted = lead if lead > MOST_SHORTFALL else min(lead, max(Rarity.UNUSUAL.value, _LEVERAGE * support))
+        return sum(parts) - lead + counted
 
     codes = {fact.code for fact in facts}
-    converting = any(
-        fact.code == "few_conversions"
-        and fact.strength < _LOW_INTENT
-        and converts(fact.observed, fact.expected)
-        for fact in facts
-    )
+    barren = any(fact.family == CONVERSIONS and fact.strength >= _LOW_INTENT for fact in facts)
     possible = [
-        each for each in INNOCENT_CAUSES if each.signs & codes and (converting or not each.converting)
+        each for each in INNOCENT_CAUSES.values() if each.signs & codes and not (barren and each.low_intent)
     ]
     return min([left(frozenset()), *(left(each.explains) for each in possible)])
 

@@ -18,13 +18,17 @@ _BUSY_QUANTILE = 0.99
 _LEAST_BUSY = 6
 SLEEPLESS_HOURS = 21
 THROWAWAY_CLICKS = 5
-DOMINANT_CLICKS = 50
+DOMINANT_CLICKS = 15
 _DOMINANT_SHARE, _DEVOTED = 0.02, 0.7
+_HOUSEHOLD_CLICKS = 3
+"""For each id at an address. At a gateway most ids click once."""
 _VISIT, _SITTING = HOUR // 2, 2 * HOUR
 _RHYTHM_CLICKS = 12
 _EVEN_GAP = 0.2
 _VOLLEY_CLICKS = 3
-_VOLLEY_GAP = 2 * SECOND
+VOLLEY_SECONDS = 2
+_HASTY_BINS = 6
+"""Of delay: four times as soon."""
 _HOPPING_NETWORKS = 6
 _MOSTLY = 0.6
 _CHURN_CLICKS = 20
@@ -96,11 +100,11 @@ def with_device_traits(backend: Backend, clicks: Lazy, table: Lazy) -> tuple[Laz
         )
     )
     regulars = actors.filter(nw.col("actor_clicks") >= _VOLLEY_CLICKS)
-    theirs = backend.keep(
-        clicks.select("actor", "row", "time", "day", "subnet", "campaign", "device_flag").join(
-            regulars, "actor", how="semi"
-        )
-    )
+    columns = "actor", "row", "time", "day", "subnet", "campaign", "publisher", "delay_bin", "device_flag"
+    gaps = backend.keep(_with_gaps(clicks.select(columns).join(actors, "actor", how="semi")))
+    theirs = gaps.join(regulars, "actor", how="semi")
+    table = looked_up(table, gaps.filter(nw.col("same_moment")), ["row"], same_moment=False)
+    table = looked_up(table, _haste(clicks, theirs), ["actor"], hasty_devices=False)
     everyone = backend.fetch(clicks.select(nw.col("actor").n_unique())).item()
     returning = backend.fetch(actors.filter(nw.col("repeat_devices")).select(nw.len())).item() / everyone
     table = looked_up(table, _churn(clicks, actors, returning), ["address", "day"], churning_addresses=False)
@@ -116,24 +120,36 @@ def with_device_traits(backend: Backend, clicks: Lazy, table: Lazy) -> tuple[Laz
         flagged_devices=False,
         changing_networks=False,
     )
-    sizes = clicks.group_by("publisher").agg(nw.len().alias("publisher_clicks"))
-    table = looked_up(table, sizes, ["publisher"], publisher_clicks=0)
-    day, here = nw.col("day_clicks"), 1 / nw.col("weight")
-    least_here = nw.max_horizontal(
-        _DOMINANT_SHARE * nw.col("publisher_clicks"), _DEVOTED * nw.col("actor_clicks")
-    )
+    for source in ("actor", "address"):
+        table = looked_up(
+            table, _dominant(clicks, source), [source, "publisher"], **{f"dominant_{source}": False}
+        )
+    day = nw.col("day_clicks")
     # A bare address may be a gateway.
     one_device = ~nw.col("no_device_id") | (nw.col("agent") != MISSING) | nw.col("flagged_devices")
     return table.with_columns(
         one_click_devices=nw.col("actor_clicks") == 1,
         one_visit_devices=~nw.col("repeat_devices"),
-        dominant_devices=(here >= DOMINANT_CLICKS) & (here >= least_here),
+        dominant_devices=nw.col("dominant_actor") | nw.col("dominant_address"),
         busy_devices=day >= limits.busy,
         very_busy_devices=day >= limits.very_busy,
         inhuman_rate=one_device
         & ((day >= limits.inhuman_day) | (nw.col("hour_clicks") >= limits.inhuman_hour)),
         sleepless_devices=nw.col("hours") >= SLEEPLESS_HOURS,
-    ).drop("publisher_clicks", "day_clicks", "hour_clicks", "hours"), limits
+    ).drop("dominant_actor", "dominant_address", "day_clicks", "hour_clicks", "hours"), limits
+
+
+def _dominant(clicks: Lazy, source: str) -> Lazy:
+    """Sources that make much of one publisher's traffic. An address counts while it has a household's ids."""
+    totals = clicks.group_by(source).agg(nw.len().alias("anywhere"))
+    totals = totals.filter(nw.col("anywhere") >= DOMINANT_CLICKS, nw.col(source) != MISSING)
+    sizes = clicks.group_by("publisher").agg(nw.len().alias("size"))
+    places = clicks.join(totals, on=source).group_by(source, "publisher", "anywhere")
+    here = places.agg(nw.len(), nw.col("weight").sum()).join(sizes, on="publisher")
+    least = nw.max_horizontal(
+        _DOMINANT_SHARE * nw.col("size"), _DEVOTED * nw.col("anywhere"), _HOUSEHOLD_CLICKS * nw.col("weight")
+    )
+    return here.with_columns((nw.col("len") >= least.clip(DOMINANT_CLICKS)).alias(f"dominant_{source}"))
 
 
 def _churn(clicks: Lazy, actors: Lazy, returning: float) -> Lazy:
@@ -167,30 +183,45 @@ def _days(backend: Backend, theirs: Lazy, everyone: int) -> tuple[Lazy, Limits]:
     return actors, Limits(max(_LEAST_BUSY, int(ordinary.max(initial=0)) + 1))
 
 
-def _habits(theirs: Lazy) -> Lazy:
+def _with_gaps(theirs: Lazy) -> Lazy:
     def before(column: str) -> nw.Expr:
         return nw.col(column).shift(1).over("actor", order_by=["time", "row"])
 
     gaps = theirs.with_columns(gap=nw.col("time") - before("time"), last_campaign=before("campaign"))
     # A log in whole minutes cannot tell one moment from another.
     gap, exact = nw.col("gap"), nw.col("time") % MINUTE > 0
-    gaps = gaps.with_columns(
+    return gaps.with_columns(
         even=((gap - before("gap")).abs() < _EVEN_GAP * gap).fill_null(False),
-        at_once=((gap <= _VOLLEY_GAP) & exact & (nw.col("campaign") != nw.col("last_campaign"))).fill_null(
-            False
-        ),
+        same_moment=(
+            (gap <= VOLLEY_SECONDS * SECOND) & exact & (nw.col("campaign") != nw.col("last_campaign"))
+        ).fill_null(False),
     )
+
+
+def _haste(clicks: Lazy, theirs: Lazy) -> Lazy:
+    """How long people wait depends on the page, so a delay is measured against its publisher's."""
+    timed, delay = nw.col("delay_bin") >= 0, nw.col("delay_bin")
+    pages = clicks.filter(timed).group_by("publisher").agg(delay.mean().alias("usual"))
+    sooner = theirs.filter(timed).join(pages, on="publisher").with_columns(sooner=nw.col("usual") - delay)
+    return (
+        sooner.group_by("actor")
+        .agg(nw.len(), nw.col("sooner").mean())
+        .with_columns(hasty_devices=(nw.col("len") >= _LEAST_BUSY) & (nw.col("sooner") >= _HASTY_BINS))
+    )
+
+
+def _habits(gaps: Lazy) -> Lazy:
     habits = gaps.group_by("actor").agg(
         nw.len(),
         counted(nw.col("even", "device_flag")),
-        counted(nw.col("at_once")),
+        counted(nw.col("same_moment")),
         nw.col("subnet").n_unique(),
     )
     most = _MOSTLY * nw.col("len")
     return habits.with_columns(
         timer_rhythm=(nw.col("len") >= _RHYTHM_CLICKS) & (nw.col("even") >= most),
         flagged_devices=(nw.col("device_flag") >= _FLAGS) & (nw.col("device_flag") >= nw.col("len") / 2),
-        volleys=nw.col("at_once") >= most,
+        volleys=nw.col("same_moment") >= most,
         changing_networks=(nw.col("subnet") >= _HOPPING_NETWORKS)
         & (nw.col("subnet") >= (1 + _MOSTLY) / 2 * nw.col("len")),
     )

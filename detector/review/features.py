@@ -9,7 +9,8 @@ from detector.review.aims import with_aims
 from detector.review.conversions import LAG_RANKS, with_conversions
 from detector.review.crowding import with_crowding
 from detector.review.devices import Limits, with_actors, with_device_traits
-from detector.review.peers import Peers, describe_peers
+from detector.review.peers import DELAY_BINS, Peers, describe_peers
+from detector.review.prices import with_price_ranks
 from detector.review.records import DAY, HOUR, MISSING
 from detector.review.rings import with_rings
 from detector.review.tables import Backend, Lazy, case, looked_up
@@ -17,10 +18,10 @@ from detector.review.timing import slot_width, with_time_traits
 
 LAG_CLASSES = 10
 """`outcome` is -1 for no conversion, 0 for an instant one, and else its class of delay, from 1."""
-DELAY_BINS = 40
 BINS_PER_DOUBLING = 3
 SHORTEST_DELAY = 0.25
 _CLICK_BINS = 7
+_SIZE_RATIO = 4
 _UNUSED = ("click", "cost", "conversion_time", "reviewable", "repeated", "overturn")
 _DEDICATED = 0.6
 """An office has its favourite site, but its people go everywhere else too."""
@@ -31,6 +32,8 @@ _CLASSES = {
     "habit_class": (
         "timer_rhythm",
         "volleys",
+        "same_moment",
+        "hasty_devices",
         "changing_networks",
         "campaign_sought",
         "impossible_timing",
@@ -59,6 +62,13 @@ class Features:
 
 def _flag(name: str, value: int) -> nw.Expr:
     return nw.col(name).cast(nw.Int64) * value
+
+
+def _address_classes(clicks: Lazy) -> Lazy:
+    """By subnet, IPv6 or not and how many devices use it, which tells a carrier's from a household's."""
+    subnets = clicks.group_by("subnet").agg(nw.col("weight").sum(), nw.col("block").min())
+    size = nw.col("weight").clip(1).log(_SIZE_RATIO).floor().cast(nw.Int64)
+    return subnets.with_columns(address_class=2 * size + (nw.col("block") < 2**32).cast(nw.Int64))
 
 
 def extract_features(backend: Backend, judged: Lazy, won: Lazy, fields: list[str]) -> Features:
@@ -92,6 +102,8 @@ def extract_features(backend: Backend, judged: Lazy, won: Lazy, fields: list[str
         table = with_crowding(backend, clicks, table, dimension, among="country", least_part=_DEDICATED)
     table = with_crowding(backend, clicks, table, "agent", among="platform", least_part=0)
     table = with_time_traits(backend, clicks, with_aims(backend, clicks, table))
+    table = with_price_ranks(backend, judged, table)
+    table = looked_up(table, _address_classes(clicks), ["subnet"], address_class=0)
     table, spread = with_conversions(backend, clicks, table)
     table = table.rename(
         {"crowded_address": "few_addresses", "crowded_agent": "few_user_agents"}

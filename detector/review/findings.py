@@ -8,7 +8,7 @@ import narwhals as nw
 import polars as pl
 
 from detector.review.charges import Conviction
-from detector.review.conviction import CONVERSIONS, Fact
+from detector.review.conviction import CONVERSIONS, MIXED, Fact
 from detector.review.evidence import Judge
 from detector.review.exhibits import Evidence, Shared
 from detector.review.features import Features
@@ -31,11 +31,12 @@ _TEXTS = [f"{name}_text" for name in ("publisher", "device", "address", "campaig
 _SHARED_BY, _SHARED_LIFT = 0.2, 2
 _TELLING_DUE = 5
 _LEAST_FACTS = 2
-_BEYOND_THE_FINDING = ("ring_conversions", "convicted_devices", "one_placement")
+_BEYOND_THE_FINDING = ("ring_conversions", "convicted_devices", "one_placement", MIXED)
 _STRAY_SHARE = 0.001
 _KINDS = {
     "publisher": "publisher",
     "botnet": "botnet",
+    "habit": "botnet",
     "target": "campaign",
     "actor": "device",
     "address": "address",
@@ -141,7 +142,7 @@ class FindingWriter:
     ) -> list[Evidence]:
         """Counted again on the very clicks that are charged, which can be listed, wherever that shows it."""
         facts = {fact.family: fact for fact in recounted if fact.strength > 0}
-        for fact in (each for each in convicting if each.strength > 0):
+        for fact in (each for each in convicting if each.strength > 0 or each.code == MIXED):
             if fact.code in _BEYOND_THE_FINDING or (fact.family not in facts and len(facts) < _LEAST_FACTS):
                 facts[fact.family] = fact
 

@@ -48,6 +48,8 @@ def subject_of(level: str, texts: Mapping[str, str | None]) -> str:
         return f"{'subnet' if network and level != 'address' else 'address'}:{network or address}"
     if level == "botnet":
         return "network:shared_devices"
+    if level == "habit":
+        return "network:shared_habits"
     if level == "actor":
         return f"device:{texts['device_text'] or f'~{address}'}"
     column = "campaign" if level == "target" else level

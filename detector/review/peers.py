@@ -10,6 +10,7 @@ from detector.review.statistics import TINY, Floats, Ints
 from detector.review.tables import Backend, Lazy, counted
 from detector.review.traits import CODES
 
+DELAY_BINS = 40
 LIKE_PEERS = {
     "device_class": "no_device_id",
     "habit_class": "everyone",
@@ -44,6 +45,8 @@ class Peers:
     """The same over all strata."""
     rhythms: Floats
     """By stratum, the share of clicks in each of `slots`."""
+    delays: Floats
+    """The share of timed clicks in each bin of delay."""
     spreads: dict[str, Conditional]
     """One for each of `LIKE_PEERS`."""
 
@@ -59,6 +62,14 @@ def conditional(values: Ints, parents: Ints, devices: Floats) -> Conditional:
     )
     grid += _PRIOR_DEVICES * grid.sum(axis=0) / (grid.sum() + TINY) + TINY
     return Conditional(parents, values, grid / grid.sum(axis=1, keepdims=True))
+
+
+def _delays(backend: Backend, table: Lazy) -> Floats:
+    cells = table.filter(nw.col("delay_bin") >= 0).group_by("publisher", "delay_bin").agg(nw.len())
+    say = nw.col("len") / nw.col("len").sum().over("publisher").cast(nw.Float64).sqrt()
+    bins = backend.fetch(cells.with_columns(say=say).group_by("delay_bin").agg(nw.col("say").sum()))
+    counts = np.bincount(bins["delay_bin"], bins["say"], DELAY_BINS) + TINY
+    return counts / counts.sum()  # type: ignore[no-any-return]
 
 
 def describe_peers(backend: Backend, table: Lazy) -> Peers:
@@ -83,5 +94,6 @@ def describe_peers(backend: Backend, table: Lazy) -> Peers:
         shares.to_numpy(),
         overall,
         rhythms,
+        _delays(backend, table),
         spreads,
     )

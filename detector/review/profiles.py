@@ -6,8 +6,10 @@ import polars as pl
 from detector.forest import IsolationForest
 from detector.review.conversions import LAG_RANKS
 from detector.review.evidence import Judge
+from detector.review.lags import crowded_range
+from detector.review.quality import apart
 from detector.review.seeds import deviations
-from detector.review.statistics import Floats, best_range, share_surprise
+from detector.review.statistics import Floats
 from detector.review.tally import Tally
 from detector.review.traits import TRAITS
 
@@ -21,19 +23,15 @@ _WATCH_DEVIATIONS = 3
 
 def _statistics(publishers: list[Tally], judge: Judge) -> Floats:
     """For each family of traits, then conversions: in deviations, and in the suspicious direction only."""
-    apart = deviations(publishers, judge.peers)
+    far = deviations(publishers, judge.peers)
     families = dict.fromkeys(trait.family for trait in TRAITS)
-    columns = [apart[:, [trait.family == family for trait in TRAITS]].max(axis=1) for family in families]
+    columns = [far[:, [trait.family == family for trait in TRAITS]].max(axis=1) for family in families]
 
     def outcomes(tally: Tally) -> list[float]:
-        first, stop = best_range(tally.lag_ranks, np.full(LAG_RANKS, 1 / LAG_RANKS), tally.won, 0.35)
-        lag = share_surprise(
-            tally.lag_ranks[first:stop].sum() / max(tally.won, 1), (stop - first) / LAG_RANKS, tally.won
-        )
         return [
-            judge.quality.shortfall(tally.won, tally.due),
+            judge.quality.shortfall(apart(tally.won, tally.due)),
             judge.quality.surplus(tally.won, tally.due),
-            float(lag) - 3,
+            crowded_range(tally.lag_ranks).surprise - np.log(LAG_RANKS),
         ]
 
     surprises = np.sqrt(2 * np.maximum(0, [outcomes(tally) for tally in publishers]))

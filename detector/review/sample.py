@@ -8,8 +8,10 @@ import numpy as np
 import polars as pl
 
 from detector.review.conversions import LAG_RANKS
-from detector.review.features import DELAY_BINS, Features
-from detector.review.peers import LIKE_PEERS, Conditional, conditional
+from detector.review.features import Features
+from detector.review.peers import DELAY_BINS, LIKE_PEERS, Conditional, conditional
+from detector.review.prices import PRICE_RANKS
+from detector.review.quality import Bands
 from detector.review.records import OTHER
 from detector.review.statistics import Floats, Ints, Mask
 from detector.review.tables import Backend, Lazy, case
@@ -20,6 +22,7 @@ _ROWS_PER_CLASS = 5000
 _ROWS_AT_ONCE = 500_000
 _MOST_VALUES = 200
 _RARE_ROWS = 2
+_BAND_EDGES = (0.2, 0.5, 0.8)
 
 # Dimensions in which each publisher has a mix of its own, and the one that each depends on.
 _ITS_OWN = {
@@ -29,8 +32,20 @@ _ITS_OWN = {
     "delay_bin": "everyone",
     "campaign": "country",
     "placement": "everyone",
+    "address_class": "country",
 }
-_MEASURES = ("publisher", "row", "stratum", "stands_for", "weight", "due", "lag_rank", "instant", "everyone")
+_MEASURES = (
+    "publisher",
+    "row",
+    "stratum",
+    "stands_for",
+    "weight",
+    "due",
+    "lag_rank",
+    "price_rank",
+    "instant",
+    "everyone",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +73,7 @@ class Sample:
             (rows["lag_rank"].to_numpy() + 1, LAG_RANKS),
             (rows["delay_bin"].to_numpy() + 1, DELAY_BINS),
             (np.searchsorted(peers.slots, rows["slot"].to_numpy()) + 1, len(peers.slots)),
+            (rows["price_rank"].to_numpy() + 1, PRICE_RANKS),
         ]
         self.dimensions = []
         for column, parent in (LIKE_PEERS | _ITS_OWN | dict.fromkeys(features.fields, "everyone")).items():
@@ -80,10 +96,16 @@ class Sample:
         marked = (self._traits @ clicks.astype(np.float32)).astype(np.float64)
         totals = clicks.sum(), self.devices @ membership, clicks @ self.converted, self.due @ membership
         count, devices, won, due = map(float, totals)
-        strata, lag_ranks, delays, slots = (
-            np.bincount(bins, clicks, size + 1)[1:].astype(np.float64) for bins, size in self._bins
+        histograms = (np.bincount(bins, clicks, size + 1)[1:].astype(np.float64) for bins, size in self._bins)
+        return Tally(count, devices, won, due, marked[0], marked[1:], *histograms)
+
+    def bands(self, membership: Floats) -> Bands:
+        band = np.digitize(membership, _BAND_EDGES)
+        # Stolen conversions do not show how well a publisher's people convert.
+        won = self.clicks * self.converted * np.where(membership < 0.5, 1 - self._traits[0], 1)
+        return np.array(
+            [np.bincount(band, each, len(_BAND_EDGES) + 1) for each in (won, self.due, self.due * membership)]
         )
-        return Tally(count, devices, won, due, marked[0], marked[1:], strata, lag_ranks, delays, slots)
 
 
 def _lumped(values: Ints) -> Ints:

@@ -8,8 +8,9 @@ import narwhals as nw
 import numpy as np
 
 from detector.review.features import LAG_CLASSES, Features
+from detector.review.lags import crowded_range
 from detector.review.peers import Peers
-from detector.review.records import FIELD, MISSING, OTHER
+from detector.review.records import DAY, FIELD, MISSING, OTHER
 from detector.review.statistics import TINY, Floats, best_range, robust_spread, share_surprise
 from detector.review.tables import Backend, Lazy, case, counted
 from detector.review.tally import Tally
@@ -32,6 +33,9 @@ _LEAST_DEVIATIONS = 2.5
 _BELOW_FRAUD = (0.2, 0.65)
 _LEAST_FRAUD = 0.3
 """The share of a seed's clicks that must be in excess."""
+_ODD_DELAYS = 0.2
+"""The share of other publishers' clicks that an odd range of delays may hold."""
+_LASTING = 1.5 * DAY
 _MOST_SEEDS = 8
 _LEAST_SHORTFALL = 4
 _LEAST_DUE = 4
@@ -47,6 +51,9 @@ class Seed:
     proven: bool = False
     tries: float | None = None
     """How many cuts were compared by their conversions to choose this one, if it was."""
+
+    lasting: bool = False
+    """Whether it is a span of days."""
 
     @property
     def placed(self) -> bool:
@@ -90,7 +97,12 @@ def cut_seeds(
     for (publisher, tally), apart in zip(
         publishers.items(), deviations(list(publishers.values()), features.peers), strict=True
     ):
-        found = [*_by_trait(tally, apart, features.peers), *_by_time(tally, features), *_by_lag(tally)]
+        found = [
+            *_by_trait(tally, apart, features.peers),
+            *_by_time(tally, features),
+            *_by_lag(tally),
+            *_by_delay(tally, features.peers),
+        ]
         found = [seed for seed in found if only is None or seed.column in only]
         seeds[publisher] = sorted(found, key=lambda seed: (not seed.proven, -seed.surprise))[:_MOST_SEEDS]
         if only is None and tally.due >= _LEAST_DUE and tally.won <= _FEW_CONVERSIONS * tally.due:
@@ -123,17 +135,25 @@ def _by_time(tally: Tally, features: Features) -> Iterator[Seed]:
     excess = 1 - _odds(expected) / max(_odds(share), TINY)
     surprise = float(share_surprise(share, expected, tally.devices))
     if excess >= _LEAST_FRAUD and surprise >= 2 * _LEAST_SURPRISE:
-        yield Seed("slot", features.peers.slots[first:stop].tolist(), excess, surprise)
+        lasting = (stop - first) * features.slot_width > _LASTING
+        yield Seed("slot", features.peers.slots[first:stop].tolist(), excess, surprise, lasting=lasting)
+
+
+def _by_delay(tally: Tally, peers: Peers) -> Iterator[Seed]:
+    timed = tally.delays.sum()
+    first, stop = best_range(tally.delays, peers.delays, timed, _ODD_DELAYS)
+    share, usual = tally.delays[first:stop].sum() / max(timed, 1), peers.delays[first:stop].sum()
+    excess, surprise = 1 - _odds(usual) / max(_odds(share), TINY), float(share_surprise(share, usual, timed))
+    if excess >= 2 * _LEAST_FRAUD and surprise >= 2 * _LEAST_SURPRISE and share <= 1 - _ODD_DELAYS / 2:
+        yield Seed("delay_bin", list(range(first, stop)), excess, _LEAST_SURPRISE, tries=1)
 
 
 def _by_lag(tally: Tally) -> Iterator[Seed]:
-    deciles = tally.lag_ranks.reshape(LAG_CLASSES, -1).sum(axis=1)
-    first, stop = best_range(deciles, np.full(len(deciles), 1 / len(deciles)), tally.won, 0.35)
-    share, usual = deciles[first:stop].sum() / max(tally.won, 1), (stop - first) / len(deciles)
-    if (surprise := float(share_surprise(share, usual, tally.won))) >= _LEAST_SURPRISE:
-        excess = 1 - _odds(usual) / _odds(share)
-        if excess >= 2 * _LEAST_FRAUD:
-            yield Seed("outcome", list(range(first + (first > 0), stop + 1)), excess, 10 * surprise)
+    best = crowded_range(tally.lag_ranks.reshape(LAG_CLASSES, -1).sum(axis=1))
+    excess = 1 - _odds(best.usual) / max(_odds(best.share), TINY)
+    if best.surprise >= _LEAST_SURPRISE and excess >= 2 * _LEAST_FRAUD:
+        classes = range(best.first + (best.first > 0), best.stop + 1)
+        yield Seed("outcome", list(classes), excess, 10 * best.surprise)
 
 
 def _by_conversions(backend: Backend, table: Lazy, column: str) -> Iterator[tuple[int, Seed]]:

@@ -19,6 +19,7 @@ from detector.review.traits import TRAITS
 LEVELS = ("target", "actor", "address", "subnet", "block", "asn", "network_list")
 _MOST_CANDIDATES = 5000
 _MARKED = 0.8
+_SEVERAL_ADDRESSES = 3
 _LEAST_DUE = 4
 _FEW = 0.3
 _POOR_QUALITY = 0.5
@@ -48,8 +49,9 @@ def convict_sources(
         due=nw.col("due") * nw.col("quality"),
         target=case(nw.col("campaign_sought"), nw.col("campaign"), MISSING),
     )
-    for level in LEVELS:
-        keys, tested = _candidates(backend, table, level)
+    # A subnet of nothing but busy machines is one source, which its parts would not show to be roaming.
+    for level, whole in (("subnet", True), *((level, False) for level in LEVELS)):
+        keys, tested = _candidates(backend, table, level, whole)
         if keys.is_empty():
             continue
         theirs = backend.keep(table.join(backend.send(keys), on=level, how="semi"))
@@ -63,13 +65,23 @@ def convict_sources(
             table = table.join(numbered, on=level, how="anti")
 
 
-def _candidates(backend: Backend, table: Lazy, level: str) -> tuple[pl.DataFrame, int]:
-    """The sources worth a closer look, and how many were tested to find them."""
+def _candidates(backend: Backend, table: Lazy, level: str, whole: bool) -> tuple[pl.DataFrame, int]:
+    """The sources worth a closer look, and how many were tested. With `whole`, those of busy machines."""
     known = table.filter(nw.col(level) != MISSING)
     large = known.group_by(level).agg(nw.len()).filter(nw.col("len") >= LEAST_CLICKS)
     sums = known.join(large, on=level, how="semi").group_by(level)
-    tallies = sums.agg(nw.len(), nw.col("due").sum(), counted(nw.col("converted", *_TELLING)))
+    tallies = sums.agg(
+        nw.len(),
+        nw.col("due").sum(),
+        counted(nw.col("converted", "busy_devices", *_TELLING)),
+        nw.col("address").n_unique().alias("addresses"),
+    )
     marked, testable = nw.max_horizontal(_TELLING) >= _MARKED * nw.col("len"), nw.col("due") >= _LEAST_DUE
     suspect = marked | (nw.col("converted") <= _FEW * nw.col("due"))
+    if whole:
+        marked = (nw.col("busy_devices") >= _MARKED * nw.col("len")) & (
+            nw.col("addresses") >= _SEVERAL_ADDRESSES
+        )
+        suspect = testable = marked
     tested = backend.fetch(tallies.filter(marked | testable).select(level, "len", suspect=suspect))
     return tested.filter("suspect").top_k(_MOST_CANDIDATES, by=["len", level]).select(level), len(tested)

@@ -8,7 +8,9 @@ import numpy as np
 import polars as pl
 
 from detector.review.conversions import LAG_RANKS
-from detector.review.features import DELAY_BINS, Features
+from detector.review.features import Features
+from detector.review.peers import DELAY_BINS
+from detector.review.prices import PRICE_RANKS
 from detector.review.statistics import Floats, Ints
 from detector.review.tables import Backend, Lazy, counted
 from detector.review.traits import CODES
@@ -30,6 +32,7 @@ class Tally:
     lag_ranks: Floats
     delays: Floats
     slots: Floats
+    prices: Floats
 
     def __add__(self, other: Self) -> Self:
         return type(self)(*(getattr(self, each.name) + getattr(other, each.name) for each in fields(self)))
@@ -67,5 +70,6 @@ def tally_by(
         histogram("lag_rank", np.arange(LAG_RANKS)),
         histogram("delay_bin", np.arange(DELAY_BINS)),
         histogram("slot", features.peers.slots),
+        histogram("price_rank", np.arange(PRICE_RANKS)),
     )
     return dict(zip(keys, map(Tally, *parts), strict=True))

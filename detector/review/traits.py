@@ -10,6 +10,7 @@ class Rarity(float, Enum):
     COMMON = 1.0
     OCCASIONAL = 1.5
     UNUSUAL = 2.0
+    SELDOM = 2.5
     RARE = 3.5
     EXTREME = 5.0
     INHUMAN = 12.0
@@ -18,6 +19,8 @@ class Rarity(float, Enum):
 
 ENOUGH_DEVICES = 20
 """Among thousands of devices, a handful can be found that share any trait."""
+HOUSEHOLD = 3
+"""Devices. What fewer do may be one person's habit."""
 CROWD = "crowd"
 """The family of all that a viral link, a mailing or a new release of an app brings with it."""
 
@@ -35,15 +38,19 @@ class Trait:
     """Of the clicks that would not usually have it, the shares at which it starts to count and is full."""
     proven: bool = False
     """It is itself a test of many clicks, so one device can show it."""
-    enough: int = ENOUGH_DEVICES
-    """Otherwise, the devices that it takes to show it in full."""
+    devices: int | None = None
+
+    @property
+    def enough(self) -> int:
+        """The devices that it takes to show it in full."""
+        return self.devices or (0 if self.proven else ENOUGH_DEVICES)
 
     @property
     def commonest(self) -> float:
         """The usual share from which it marks nothing, like "never seen again" in a minute's clicks."""
         if self.rarity is Rarity.INHUMAN:
             return 1.0
-        return 0.9 if self.rarity is Rarity.COMMON or self.ramp[0] > 0.5 else 0.5
+        return 0.9 if self.rarity <= Rarity.OCCASIONAL or self.ramp[0] > 0.5 else 0.5
 
 
 TRAITS = (
@@ -70,8 +77,10 @@ TRAITS = (
         "device",
         Rarity.RARE,
         "A few devices make much of the publisher's traffic",
-        "came from devices that each made at least {dominant} clicks on this publisher, and few elsewhere",
+        "came from devices or households that each made at least {dominant} clicks on this publisher, "
+        "and few elsewhere",
         proven=True,
+        devices=HOUSEHOLD,
     ),
     Trait(
         "busy_devices",
@@ -94,12 +103,12 @@ TRAITS = (
         "Every click comes from a new device",
         "came from devices that clicked once and were never seen again",
         (0.65, 0.92),
-        enough=100,
+        devices=100,
     ),
     Trait(
         "repeat_devices",
         "device",
-        Rarity.COMMON,
+        Rarity.OCCASIONAL,
         "Devices keep coming back",
         "came from devices that made several visits",
     ),
@@ -141,6 +150,13 @@ TRAITS = (
         "Devices click several ads at once",
         "came from devices that click several different ads in the same moment",
         proven=True,
+    ),
+    Trait(
+        "same_moment",
+        "rhythm",
+        Rarity.EXTREME,
+        "Clicks follow another ad's in the same moment",
+        "came within {volley} s of the same device's click on another ad",
     ),
     Trait(
         "ring_devices",
@@ -211,7 +227,7 @@ TRAITS = (
     Trait(
         "few_user_agents",
         CROWD,
-        Rarity.OCCASIONAL,
+        Rarity.COMMON,
         "Clicks share a few unusual user agents",
         "had one of a few user agents that are rare elsewhere",
     ),
@@ -251,6 +267,14 @@ TRAITS = (
         Rarity.RARE,
         "Sources seek out one campaign",
         "came from sources that keep clicking one campaign, and little else",
+    ),
+    Trait(
+        "hasty_devices",
+        "delay",
+        Rarity.UNUSUAL,
+        "Devices click far sooner than other visitors do",
+        "came from devices that time after time clicked far sooner after the ad than other visitors",
+        proven=True,
     ),
     Trait(
         "impossible_timing",

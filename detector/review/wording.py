@@ -4,17 +4,23 @@ from datetime import UTC, datetime
 
 from detector.review.aims import HOUNDING_CLICKS
 from detector.review.conversions import INSTANT_SECONDS, LAG_RANKS
-from detector.review.conviction import Fact
-from detector.review.devices import DOMINANT_CLICKS, SLEEPLESS_HOURS, THROWAWAY_CLICKS
-from detector.review.features import BINS_PER_DOUBLING, DELAY_BINS, SHORTEST_DELAY, Features
+from detector.review.conviction import MIXED, Fact
+from detector.review.devices import DOMINANT_CLICKS, SLEEPLESS_HOURS, THROWAWAY_CLICKS, VOLLEY_SECONDS
+from detector.review.features import BINS_PER_DOUBLING, SHORTEST_DELAY, Features
+from detector.review.peers import DELAY_BINS
 from detector.review.records import SECOND
 from detector.review.rings import RING_PARTNERS
-from detector.review.traits import TRAITS
+from detector.review.traits import CROWD, TRAITS
 
+_SEVERAL = 3
 _PHRASES = {trait.code: trait.phrase for trait in TRAITS}
 _CONVERTED = "{Observed} of {these} converted; {expected} would be usual for their campaigns"
 _CREDITED = "{Observed} of the {among} conversions credited to these clicks came "
 _LAG = _CREDITED + "%s; {expected} would be usual"
+_RISE = (
+    "From {start} to {end} UTC the publisher had {among} clicks; its own traffic at other times "
+    "would suggest {about}"
+)
 # Each with its summary and its sentence.
 _OTHERS = {
     "no_conversions": ("None of the clicks converted", _CONVERTED),
@@ -47,28 +53,36 @@ _OTHERS = {
         "{share} of {these} came {delays} after the ad was shown, against {usual} of the publisher's "
         "other clicks",
     ),
+    "dear_campaigns": (
+        "The clicks go to the campaigns that pay most",
+        "{share} of {these} went to the campaigns that pay most, against {usual} of the publisher's "
+        "other clicks",
+    ),
     "one_platform": (
         "The clicks all come from one platform",
         "{share} of {these} came from one platform, against {usual} of the publisher's other clicks",
     ),
     "convicted_devices": (
         "The devices belong to a botnet",
-        "All of {these} came from devices whose clicks on a ring of other publishers are fraud",
+        "All of {these} came from devices whose other clicks were found to be fraud",
     ),
     "one_placement": (
         "One placement or sub-source fails to convert, where the others do",
         "All of {these} came through one placement or sub-source; the publisher's other clicks "
         "brought {observed} conversions, where {expected} would be usual",
     ),
+    MIXED: (
+        "The fraud is mixed with people's clicks, so its size is an estimate",
+        "An estimated {observed} clicks are of this kind, but they cannot all be told from people's. "
+        "Only the {among} likeliest were deducted, and some of those are people's",
+    ),
     "one_period": (
         "The clicks all fall in one part of the period",
         "{share} of {these} came from {start} to {end} UTC, against {usual} of the publisher's other clicks",
     ),
-    "surge": (
-        "The publisher's traffic rose while the clicks came",
-        "From {start} to {end} UTC the publisher had {among} clicks; its own traffic at other times "
-        "would suggest {expected}",
-    ),
+    "surge": ("The publisher's traffic rose while the clicks came", _RISE),
+    "lasting_rise": ("The publisher's traffic rose for days while the clicks came", _RISE),
+    "new_traffic": ("The publisher had hardly any traffic before or after the clicks", _RISE),
 }
 _TRAIT = "{share} of {these} %s, against {usual} at a typical publisher, in the same countries and platforms"
 
@@ -105,6 +119,7 @@ def sentence(fact: Fact, features: Features) -> str:
         "Observed": _number(round(fact.observed)) if fact.observed >= 0.5 else "None",
         "observed": _number(round(fact.observed)),
         "expected": _number(fact.expected),
+        "about": f"about {fact.expected:,.0f}" if fact.expected >= _SEVERAL else "almost none",
         "among": _number(round(among)),
         "these": f"these {among:,.0f} clicks",
         "share": _percent(fact.observed / among),
@@ -112,6 +127,7 @@ def sentence(fact: Fact, features: Features) -> str:
         "limits": limits,
         "sleepless": SLEEPLESS_HOURS,
         "hounding": HOUNDING_CLICKS,
+        "volley": VOLLEY_SECONDS,
         "ring": RING_PARTNERS,
         "dominant": DOMINANT_CLICKS,
         "throwaway": THROWAWAY_CLICKS,
@@ -119,7 +135,7 @@ def sentence(fact: Fact, features: Features) -> str:
     if fact.span:
         first, stop = fact.span
         words["width"], words["delays"] = _percent((stop - first) / LAG_RANKS), _delays(first, stop)
-        if fact.code in ("surge", "one_period"):
+        if fact.family == CROWD:
             slots = features.peers.slots
             for name, slot in (("start", slots[first]), ("end", slots[stop - 1] + 1)):
                 words[name] = (

@@ -41,9 +41,8 @@ def market(tmp_path_factory):
     folder = tmp_path_factory.mktemp("market")
     clicks, conversions = simulate_market(seed=1, hours=6, rate=1.5)
     clicks = pl.concat([clicks[5000:], clicks[:5000]])  # so that rows differ from positions in time
-    clicks.drop("label", "guilty").with_columns(zone="z" + pl.col("placement_id")).write_parquet(
-        folder / "clicks.parquet"
-    )
+    zone = pl.when("guilty").then(pl.lit("bought")).otherwise("z" + pl.col("placement_id"))
+    clicks.with_columns(zone=zone).drop("label", "guilty").write_parquet(folder / "clicks.parquet")
     (folder / "conversions.csv").write_text(conversions.write_csv() + "k1,soon,\n")
     output = scan(folder / "whole", *INPUTS, *OUTPUTS, "--out", "flags.jsonl", "--rejected", "rejected.csv")
     return folder, clicks, conversions, output

@@ -22,7 +22,11 @@ _AWAKE = 1.2 - np.cos((np.arange(24) - 3) * np.pi / 12)
 
 
 class Market:
-    def __init__(self, seed=1):
+    def __init__(self, seed=1, days=1):
+        self._days, self._prices = (
+            days,
+            dict(zip(CAMPAIGNS, np.linspace(0.1, 0.9, len(CAMPAIGNS)), strict=True)),
+        )
         self.random = np.random.default_rng(seed)
         self._numbers, self._cohorts = count(), []
 
@@ -46,18 +50,25 @@ class Market:
         """A row for each click, by any of the devices."""
         return devices[self.random.integers(len(devices), size=clicks)]
 
+    def times(self, size, first_day=0):
+        """When people are awake."""
+        hours = self.random.choice(24, size, p=_AWAKE / _AWAKE.sum()) + self.random.random(size)
+        return self.random.integers(first_day, self._days, size) * DAY + hours * HOUR
+
     def add(self, label, publisher, rows, *, rate=CONVERSION_RATE, **columns):
         """A click for each of `rows`, like a person's in all but `columns`. `lag` is the time to convert."""
         random, size = self.random, len(rows)
+        campaigns = np.broadcast_to(columns.get("campaign_id", random.choice(CAMPAIGNS, size)), size)
+        prices = np.array([self._prices.get(each, 0.5) for each in campaigns])
         usual = {
             "label": label,
             "publisher_id": publisher,
-            "campaign_id": random.choice(CAMPAIGNS, size),
+            "campaign_id": campaigns,
             "placement_id": random.choice(["top", "side", "foot"], size),
             "sub_id": random.choice(["sub-a", "sub-b", "sub-c"], size),
             "country": "US",
-            "cost": random.integers(50_000, 900_000, size) / 1e6,
-            "time": (random.choice(24, size, p=_AWAKE / _AWAKE.sum()) + random.random(size)) * HOUR,
+            "cost": (prices * random.uniform(0.8, 1.2, size)).round(6),
+            "time": self.times(size),
             "delay": 1.5 + random.lognormal(np.log(6), 0.8, size),
             "converts": random.random(size) < rate,
             "lag": random.lognormal(np.log(15 * MINUTE), 1.0, size),
@@ -73,7 +84,7 @@ class Market:
             self.add_audience(f"site-{each}", int(people * self.random.uniform(0.5, 1.5)))
 
     def frames(self):
-        """The clicks, each with a `label`, and the conversions that came before the day ended."""
+        """The clicks, each with a `label`, and the conversions that came before the last day ended."""
 
         def moment(seconds):
             return START_US + (seconds * 1e6).cast(pl.Int64)
@@ -85,7 +96,7 @@ class Market:
             timestamp=moment(time),
             impression_time=moment(time - pl.col("delay")),
         )
-        won = clicks.filter("converts", time + pl.col("lag") < DAY)
+        won = clicks.filter("converts", time + pl.col("lag") < self._days * DAY)
         conversions = won.select("click_id", timestamp=moment(time + pl.col("lag")))
         return clicks.drop("time", "delay", "converts", "lag"), conversions
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from detector.review.conviction import Fact, weight_of
-from detector.review.quality import Quality
+from detector.review.quality import Quality, apart
 from detector.review.statistics import discovery_threshold
 from detector.review.traits import Rarity
 
@@ -51,6 +51,10 @@ def test_one_fact_alone_is_no_more_than_unusual(code):
     assert weight(**{code: 9}) == Rarity.UNUSUAL
 
 
+def test_a_trifle_does_not_let_one_strong_fact_convict():
+    assert weight(no_conversions=9, no_device_id=1) < 5 < weight(no_conversions=9, at_night=2)
+
+
 def test_what_no_person_can_do_stands_alone():
     assert weight(inhuman_rate=Rarity.INHUMAN.value) == Rarity.INHUMAN
 
@@ -60,33 +64,53 @@ def test_no_facts_weigh_nothing():
 
 
 def test_nothing_due_says_nothing():
-    assert Quality(0.6).shortfall(0, 0) == pytest.approx(0, abs=0.01)
+    assert Quality(0.6).shortfall(apart(0, 0)) == pytest.approx(0, abs=0.01)
 
 
 def test_a_small_shortfall_is_the_poisson_odds():
     # People miss the one conversion due with a chance of about 1/e, and fraud, of which a tenth is people,
     # with 1/e**0.1. The spread of honest quality makes a miss a little less surprising.
-    assert 0.7 * log(exp(-0.1) / exp(-1)) < Quality(0.2).shortfall(0, 1) < 1
+    assert 0.7 * log(exp(-0.1) / exp(-1)) < Quality(0.2).shortfall(apart(0, 1)) < 1
 
 
 def test_no_conversions_at_all_may_be_broken_tracking():
     # Even if 1 publisher in 10,000 lost its click ids, the odds could not pass 10,000 to 1.
-    assert 3 < Quality(0.6).shortfall(0, 1000) < log(10_000)
+    assert 3 < Quality(0.6).shortfall(apart(0, 1000)) < log(10_000)
 
 
 def test_the_publishers_other_clicks_set_the_standard():
     quality = Quality(0.6)
-    good, unknown, as_poor = (quality.shortfall(2, 40, *rest) for rest in ((100, 100), (0, 0), (5, 100)))
+    good, unknown, as_poor = (
+        quality.shortfall(apart(2, 40, *rest)) for rest in ((100, 100), (0, 0), (20, 100))
+    )
     assert good > unknown
     assert good > as_poor + 1
 
 
 def test_each_conversion_counts_for_the_cohort_until_it_is_cleared():
-    odds = [Quality(0.6).shortfall(won, 20, 50, 50) for won in (0, 2, 5, 10, 20)]
+    odds = [Quality(0.6).shortfall(apart(won, 20, 50, 50)) for won in (0, 2, 5, 10, 20)]
     assert odds == sorted(odds, reverse=True)
     assert odds[0] > 4
     assert odds[-1] < -2
 
 
 def test_a_shortfall_says_less_where_honest_publishers_differ_more():
-    assert Quality(0.4).shortfall(1, 20) > Quality(1.2).shortfall(1, 20) + 1
+    assert Quality(0.4).shortfall(apart(1, 20)) > Quality(1.2).shortfall(apart(1, 20)) + 1
+
+
+@pytest.mark.parametrize("won", [700, 1000, 5000])
+def test_conversions_may_be_faked_so_they_clear_a_cohort_only_so_far(won):
+    assert -3.5 < Quality(0.6).shortfall(apart(won, 1000, 1000, 1000)) < 0
+
+
+def test_a_barren_publisher_is_no_evidence_against_a_few_of_its_clicks():
+    assert Quality(0.6).shortfall(apart(0, 0.1, 0, 100)) < 0.2
+
+
+def test_a_cohort_that_is_only_half_of_some_clicks_shows_in_their_conversions():
+    # 400 are due of clicks that are half the cohort's, and 200 of the others.
+    def odds(won):
+        return Quality(0.6).shortfall(np.array([[200, won], [200, 400], [0, 200]], float))
+
+    assert odds(200) > 2
+    assert odds(400) < -1

@@ -7,6 +7,7 @@ import pytest
 from detector.review.conviction import Fact
 from detector.review.devices import Limits
 from detector.review.records import HOUR
+from detector.review.traits import CROWD
 from detector.review.wording import MEANINGS, sentence
 from tests.review.market import START_US
 
@@ -16,7 +17,7 @@ FEATURES = SimpleNamespace(
 
 
 def worded(code, observed, expected, among):
-    return sentence(Fact(code, "family", 3.0, observed, expected, among, (2, 5)), FEATURES)
+    return sentence(Fact(code, CROWD, 3.0, observed, expected, among, (2, 5)), FEATURES)
 
 
 @pytest.mark.parametrize("code", MEANINGS)
