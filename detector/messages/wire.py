@@ -6,9 +6,6 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from detector.units import HOUR_US as HOUR_US
-from detector.units import MICROS as MICROS
-
 SCHEMA = 1
 LONGEST_ID = 256
 

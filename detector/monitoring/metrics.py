@@ -24,6 +24,7 @@ from detector.monitoring.notices import Notices
 from detector.monitoring.publishers import TopPublishers
 from detector.settings import Settings
 from detector.signals.catalogue import REASONS
+from detector.units import MICROS
 
 VERDICT_LABELS = [verdict.name.lower() for verdict in Verdict]
 STATUS_COUNTERS = {
@@ -203,4 +204,4 @@ def _engine_gauges(status: Status) -> Iterator[tuple[Metric, float]]:
     if status.repeat_horizon_seconds is not None:
         yield catalogue.REPEAT_HORIZON, status.repeat_horizon_seconds
     if status.clock_us is not None and status.model_trained_us is not None:
-        yield catalogue.MODEL_AGE, max(0, status.clock_us - status.model_trained_us) / 1e6
+        yield catalogue.MODEL_AGE, max(0, status.clock_us - status.model_trained_us) / MICROS
