@@ -28,6 +28,7 @@ def webhook():
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     server.received, server.status, server.awake = [], 200, threading.Event()
     server.url = f"json://ops:{SECRET}@127.0.0.1:{server.server_port}/hooks/{SECRET}"
+    server.handle_error = lambda *_: None  # a sender may give up on it
     server.awake.set()
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     try:

@@ -3,8 +3,9 @@
 import io
 from collections.abc import Sequence
 from hashlib import sha256
-from typing import Literal
+from typing import Any, Literal
 
+import msgspec
 import polars as pl
 
 from detector.archive.layout import ORDER
@@ -34,6 +35,8 @@ class Decision(Record, kw_only=True):
     records: str | None = None
     """The file that lists its clicks."""
     scope: Scope | None = None
+    blocked: list[dict[str, Any]] = msgspec.field(default_factory=list)
+    """What the finding had put on the block list. The clicks that this has denied are paid too."""
     undoes: int | None = None
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from rich.console import Console
 
+from detector.archive.blocked import keep_blocked
 from detector.archive.reading import Archive
 from detector.archive.statements import Basis, Statement, read_statement, summaries
 from detector.archive.view import View
@@ -130,7 +131,7 @@ class ReviewJob:
             if keeping:
                 settlement.keep(statement, outcome, findings)
                 if blocklist:
-                    blocklist.keep(entries)
+                    keep_blocked(archive.store, entries)
             if pages and self.pages:
                 count = pages.write(self.pages, findings, origin, inputs)
                 done.append(f"Wrote the pages of {counted(count, 'publisher')}; see {self.pages / INDEX}")

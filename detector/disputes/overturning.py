@@ -5,6 +5,7 @@ from typing import NamedTuple
 import polars as pl
 from msgspec.structs import replace
 
+from detector.archive.blocked import as_entries, read_blocked
 from detector.archive.decisions import Decision, Target, append, keep_records, records_of
 from detector.archive.reviewed import IDENTITY, OVERTURNED
 from detector.archive.writing import now_us
@@ -37,7 +38,8 @@ def overturn(lookup: Lookup, request: Request, until_us: int | None = None) -> D
             raise UsageError("a later review has withdrawn that finding, so there is nothing to overturn")
         reach_us = first_us - REACH_US, last_us + REACH_US if until_us is None else max(last_us, until_us - 1)
         scope = Scope(entry.subject_key, tuple(entry.grounds), entry.clicks_us, reach_us)
-        decision = replace(decision, subject=entry.raised.subject, scope=scope)
+        blocked = as_entries(read_blocked(lookup.archive.store).filter(subject_key=entry.subject_key))
+        decision = replace(decision, subject=entry.raised.subject, scope=scope, blocked=blocked)
     else:
         records = lookup.click(request.id)
         clicks = records.head(1)

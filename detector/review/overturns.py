@@ -66,7 +66,7 @@ class Overturns:
         outright = pl.col("overturn").is_in(
             [number for number, each in enumerate(self._decisions) if not each]
         )
-        listed = listed.filter(outright | (pl.col("category") == Category.SIVT)).drop("category")
+        listed = listed.filter(outright | (pl.col("category") != Category.UNBILLABLE)).drop("category")
         rows = pl.concat([listed, *self._spared], how="vertical_relaxed").unique("row", keep="first")
         return rows.with_columns(outright=outright).cast(OVERTURNED)
 

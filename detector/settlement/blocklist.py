@@ -1,17 +1,15 @@
 """The block list: what this review can safely block, and what earlier ones listed that still stands."""
 
-import io
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import polars as pl
 import tomli_w
 
+from detector.archive.blocked import BLOCKED, KEY, as_entries, read_blocked
 from detector.archive.decisions import Decision
-from detector.archive.statements import FOLDER
 from detector.archive.store import Store
 from detector.archive.view import View
 from detector.engine.verdicts import Verdict
@@ -21,7 +19,7 @@ from detector.review.blocking import TESTS
 from detector.review.identity import address_or_network
 from detector.review.outcome import Outcome
 from detector.review.replay import ReviewedBatch
-from detector.signals.rules.lists import FIELDS, PLURALS, Entry, List, is_range
+from detector.signals.rules.lists import FIELDS, PLURALS, is_range, list_of
 from detector.state.columns import open_columns
 from detector.units import DAY_US
 
@@ -30,9 +28,6 @@ PLAIN, LISTS = "the block list as text", "the block list as TOML"
 _HEADING = (
     "# Written by `detector review --blocklist`, which replaces it. Keep your own entries in another file.\n"
 )
-_NAME = f"{FOLDER}/blocked-v1.pq"
-_KEY = ["kind", "value", "publisher_id"]
-_BLOCKED = pl.Schema({**dict.fromkeys((*_KEY, "finding", "subject_key"), pl.String), "last_us": pl.Int64})
 _MOST_PAID = {kind: tests[0].most_people for kind, tests in TESTS.items()}
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -59,20 +54,11 @@ class Blocklist:
     """What is blocked stops being charged, so it is remembered until it expires or a click of it is paid."""
 
     def __init__(self, store: Store, view: View, outcome: Outcome, decisions: Sequence[Decision]) -> None:
-        self._store, self._view, self._settings = store, view, view.settings.blocklist
+        self._view, self._settings = view, view.settings.blocklist
         self._new = self._found(outcome)
-        try:
-            earlier = pl.read_parquet(store.read(_NAME))
-        except FileNotFoundError:
-            earlier = _BLOCKED.to_frame()
         cleared = [each.scope.subject_key for each in decisions if each.scope]
-        self._earlier = earlier.filter(~pl.col("subject_key").is_in(cleared))
-        self._listed = List(
-            [
-                _entry(kind, owner, rows["value"].to_list())
-                for (kind, owner), rows in self._earlier.group_by("kind", "publisher_id")
-            ]
-        )
+        self._earlier = read_blocked(store).filter(~pl.col("subject_key").is_in(cleared))
+        self._listed = list_of(as_entries(self._earlier))
         self._seen: list[pl.DataFrame] = []
 
     def add(self, each: ReviewedBatch) -> None:
@@ -92,23 +78,18 @@ class Blocklist:
             self._seen.append(_with_networks(sums.with_columns(kind=pl.lit(kind))))
 
     def entries(self, now_us: int) -> pl.DataFrame:
-        """`_BLOCKED` and `until_us`, for what is in force at this event time."""
+        """`BLOCKED` and `until_us`, for what is in force at this event time."""
         earlier = self._earlier
         if self._seen:
-            sums = pl.concat(self._seen).group_by(_KEY).agg(pl.sum("paid", "len"))
+            sums = pl.concat(self._seen).group_by(KEY).agg(pl.sum("paid", "len"))
             shared = sums.filter(pl.col("paid") > pl.col("kind").replace_strict(_MOST_PAID) * pl.col("len"))
-            earlier = earlier.join(shared, _KEY, "anti", nulls_equal=True)
-        both = pl.concat([earlier, self._new]).sort("last_us", maintain_order=True).unique(_KEY, keep="last")
+            earlier = earlier.join(shared, KEY, "anti", nulls_equal=True)
+        both = pl.concat([earlier, self._new]).sort("last_us", maintain_order=True).unique(KEY, keep="last")
         days = pl.col("kind").replace_strict(
             {kind: getattr(self._settings, f"{kind}_days") for kind in _MOST_PAID}
         )
         until_us = (pl.col("last_us") // DAY_US + 1 + days) * DAY_US
-        return both.with_columns(until_us=until_us).filter(days > 0, until_us > now_us).sort(_KEY)
-
-    def keep(self, entries: pl.DataFrame) -> None:
-        content = io.BytesIO()
-        entries.select(_BLOCKED.names()).write_parquet(content)
-        self._store.write(_NAME, content.getvalue())
+        return both.with_columns(until_us=until_us).filter(days > 0, until_us > now_us).sort(KEY)
 
     def as_lists(self, entries: pl.DataFrame) -> bytes:
         """In the form that `rules.lists` reads."""
@@ -164,7 +145,7 @@ class Blocklist:
         if len(outcome.publishers):
             # With no publisher named, the entry would block that placement of them all.
             found = found.filter((pl.col("kind") != "placement") | pl.col("publisher_id").is_not_null())
-        return _with_networks(found).drop_nulls("value").select(_BLOCKED.names())
+        return _with_networks(found).drop_nulls("value").select(BLOCKED.names())
 
     def _shown(self, entries: pl.DataFrame) -> pl.DataFrame:
         privacy = Privacy(self._view.settings)
@@ -193,10 +174,6 @@ class Blocklist:
                 PLURALS[kind]: rows["value"].to_list(),
             }
             yield {key: value for key, value in table.items() if value}
-
-
-def _entry(kind: str, owner: str | None, values: list[Any]) -> Entry:
-    return msgspec.convert({PLURALS[kind]: values, "of_publisher": owner}, Entry)
 
 
 def _with_networks(rows: pl.DataFrame) -> pl.DataFrame:

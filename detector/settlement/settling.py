@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from detector.archive import decisions, reviewed
-from detector.archive.layout import TIME, TIMES_AS_NUMBERS
+from detector.archive.layout import TIME
 from detector.archive.reading import Archive
 from detector.archive.statements import Basis, Statement, expire_statements, keep_statement
 from detector.archive.writing import now_us
@@ -34,8 +34,9 @@ from detector.review.replay import ReviewedBatch, amended
 from detector.review.run import Review
 from detector.settings import Settings
 from detector.settlement.coverage import Coverage
+from detector.settlement.overturned import Overturned
 from detector.settlement.standing import enter_findings
-from detector.signals.rules.lists import Entry, List
+from detector.signals.rules.lists import list_of
 from detector.state.columns import open_columns
 
 Judged = Iterable[tuple[ClickBatch, Verdicts]]
@@ -58,16 +59,9 @@ class Settlement:
         self.earlier_clicks = self.clicks = 0
         """Of those read, the clicks before the period, and all."""
         self._review, self._verdicts = Review(settings, scratch), reviewed.NewVerdicts(scratch)
-        self._allow = List(msgspec.convert(basis.allow, list[Entry]), settings.output.hasher())
+        self._allow = list_of(basis.allow, settings.output.hasher())
         self._currency = ReportCurrency(settings.input.exchange_rates, str(archive.store.root))
-        lists = (
-            decisions.records_of(archive.store, each).select(
-                TIMES_AS_NUMBERS, *reviewed.IDENTITY, overturn=pl.lit(index, pl.Int32)
-            )
-            for index, each in enumerate(self.decisions)
-        )
-        # The last decision wins, so a click that is overturned by itself as well is paid outright.
-        self._overturned = pl.concat(lists).unique(reviewed.IDENTITY, keep="last") if self.decisions else None
+        self._overturned = Overturned(archive.store, self.decisions)
 
     def review(
         self, judged: Judged, conversions: Iterable[pl.DataFrame], *, blocking: bool = False
@@ -76,7 +70,7 @@ class Settlement:
             self._review.add_conversions(frame)
             self.coverage.add_conversions(frame)
         for batch, verdicts in map(self._prepared, judged):
-            self._review.add_clicks(self._with_overturns(batch.frame), verdicts)
+            self._review.add_clicks(self._overturned.marked(batch.frame, verdicts), verdicts)
             self.coverage.add_clicks(batch.frame, verdicts)
             times = batch.frame["timestamp"].filter(verdicts.readable)
             self.clicks += len(times)
@@ -168,14 +162,6 @@ class Settlement:
         return frame.with_columns(
             pl.col("cost") * currencies.replace_strict(rates, default=1.0, return_dtype=pl.Float64)
         )
-
-    def _with_overturns(self, frame: pl.DataFrame) -> pl.DataFrame:
-        if self._overturned is None:
-            return frame
-        meanwhile = self._overturned.filter(
-            pl.col("timestamp").is_between(frame["timestamp"].min(), frame["timestamp"].max())
-        )
-        return frame.join(meanwhile.drop("timestamp"), reviewed.IDENTITY, "left", maintain_order="left")
 
     def _rows(self, each: ReviewedBatch) -> pl.DataFrame:
         frame, verdicts = each.batch.frame, each.verdicts

@@ -91,7 +91,9 @@ def test_the_live_pass_stops_what_is_listed_until_it_expires_or_is_overturned(ma
     # Denied clicks are charged to no finding, so only the archive's memory keeps their sources listed.
     day_3 = "--from", iso_time(START_US + 2 * DAY_US), "--blocklist", "block.toml", *lists
     overturn("--finding", findings["publisher:news"]["finding_id"], *SIGNED)
-    review(*day_3)
+    news = review(*day_3)[1]["news"]
+    assert (news["advice"], news["givt_clicks"]) == ("pay", 0)
+    assert news["adjusted_clicks"] == pytest.approx(len(later.filter(label="data centre")), abs=5)
     bot = market[0].filter(label="roaming bot")
     assert blocked() == {value: before[value] for value in (bot["ip"][0], bot["device_id"][0])}
 

@@ -5,7 +5,7 @@ import tomllib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime, time
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -134,6 +134,11 @@ class List:
             hashes = {text: self._hashed(text) for text in texts[field].drop_nulls().unique()}
             texts = texts.with_columns(pl.col(field).replace(hashes))
         return keys_of(texts.select(pl.concat_str(pl.all(), separator=_JOINT)).to_series())
+
+
+def list_of(tables: list[dict[str, Any]], hashed: Hasher | None = None) -> List:
+    """From entries that were stored as plain data."""
+    return List(msgspec.convert(tables, list[Entry]), hashed)
 
 
 class Lists:
