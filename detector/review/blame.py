@@ -8,6 +8,7 @@ from detector.review.conviction import Fact, weight_of
 from detector.review.statistics import share_surprise
 from detector.review.tables import Backend, Lazy, looked_up
 from detector.review.tally import Tally
+from detector.review.traits import HOUSEHOLD
 
 FOCUSED = 0.8
 _MOSTLY = 0.5
@@ -24,11 +25,13 @@ _ONE_VISIT = 100
 _SEVERAL_DEVICES, _BEYOND_DOUBT = 2.5, 6.5
 
 
-def could_be_anyones(cohort: Tally, facts: list[Fact]) -> bool:
-    """Any publisher may meet a keen visitor or two, so it takes more to blame it for those than to deduct."""
-    return cohort.devices < _SEVERAL_DEVICES and (
-        cohort.clicks < _ONE_VISIT or weight_of(facts) < _BEYOND_DOUBT
-    )
+def could_be_anyones(cohort: Tally, facts: list[Fact], alike: int) -> bool:
+    """Any publisher may meet a keen visitor or two, so it takes more to blame it for those than to deduct.
+
+    It has so many sources `alike`, this one among them.
+    """
+    slight = cohort.clicks < _ONE_VISIT and alike < HOUSEHOLD
+    return cohort.devices < _SEVERAL_DEVICES and (slight or weight_of(facts) < _BEYOND_DOUBT)
 
 
 def is_nobodys(cohort: Tally) -> bool:
@@ -41,6 +44,10 @@ def is_nobodys(cohort: Tally) -> bool:
     # A mail gateway opens every link of a message as it arrives, from its own servers.
     from_servers = mostly("few_networks", "few_addresses", "listed_networks")
     scanner = from_servers and mostly("one_visit_devices") and mostly("volleys", "bursts")
+    # Some are spread over many servers, and fetch a link without its page or a cookie.
+    scanner |= (
+        from_servers and mostly("no_device_id") and mostly("no_impression") and not mostly("busy_devices")
+    )
     # A crawler keeps no cookie and follows every link of a page, or says what it is. Only a loop is at work.
     follows_links = (
         mostly("volleys")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 _ANY_APP = "few_user_agents no_device_id no_impression"
 _ANY_VISITOR = f"{_ANY_APP} one_platform"
 _ANY_SITE = f"{_ANY_VISITOR} dear_campaigns"
-_GROWTH = "surge lasting_rise new_traffic"
+_GROWTH = "surge steady_rise lasting_rise new_traffic"
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,6 +13,8 @@ class Cause:
     signs: frozenset[str]
     """It is possible only where one of these is found."""
     explains: frozenset[str]
+    converting: bool = False
+    """It is possible only where the clicks convert as people's do, or better."""
 
     @property
     def low_intent(self) -> bool:
@@ -20,8 +22,8 @@ class Cause:
         return "few_conversions" in self.explains
 
 
-def _cause(signs: str, brings: str, also: str = _ANY_SITE) -> Cause:
-    return Cause(frozenset(signs.split()), frozenset(f"{signs} {brings} {also}".split()))
+def _cause(signs: str, brings: str, also: str = _ANY_SITE, converting: bool = False) -> Cause:
+    return Cause(frozenset(signs.split()), frozenset(f"{signs} {brings} {also}".split()), converting)
 
 
 INNOCENT_CAUSES = {
@@ -35,7 +37,7 @@ INNOCENT_CAUSES = {
         "repeat_devices ring_devices changing_networks campaign_sought",
         _ANY_VISITOR,
     ),
-    "a crowd at an odd hour": _cause("surge bursts", "at_night one_visit_devices"),
+    "a crowd at an odd hour": _cause("surge steady_rise bursts", "at_night one_visit_devices"),
     "a viral link": _cause(
         "surge bursts", "one_click_devices one_visit_devices at_night flagged_crowd few_conversions"
     ),
@@ -48,6 +50,18 @@ INNOCENT_CAUSES = {
     "a local event": _cause(
         "few_addresses few_networks", f"{_GROWTH} bursts repeat_devices one_visit_devices"
     ),
+    "guests on one access point": _cause(
+        "churning_addresses",
+        f"few_addresses few_networks {_GROWTH} bursts one_click_devices one_visit_devices flagged_crowd",
+        converting=True,
+    ),
+    "a sale": _cause(
+        "throwaway_devices busy_devices flagged_crowd",
+        "surge steady_rise bursts one_visit_devices",
+        converting=True,
+    ),
+    "retargeting": _cause("campaign_sought", "repeat_devices"),
+    "visitors with a routine": _cause("even_gaps", "repeat_devices busy_devices flagged_crowd"),
     "sister sites": _cause("shared_devices", "repeat_devices flagged_crowd"),
     "sites on one subject": _cause("ring_devices", "flagged_crowd"),
     "shoppers": _cause(

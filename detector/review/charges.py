@@ -43,9 +43,9 @@ class Conviction:
         return self.level == "publisher" and any(fact.family == "ring" for fact in self.facts)
 
 
-def _is_blamed(publisher: int, found: Source | Case) -> bool:
+def _is_blamed(publisher: int, found: Source | Case, alike: int = 1) -> bool:
     return publisher != MISSING and not (
-        is_nobodys(found.cohort) or could_be_anyones(found.cohort, found.facts)
+        is_nobodys(found.cohort) or could_be_anyones(found.cohort, found.facts, alike)
     )
 
 
@@ -104,13 +104,13 @@ class Charges:
         spread = spread.join(self._sizes, on="publisher").sort("source", "publisher")
         numbers: dict[tuple[int, int], int] = {}
         rows = []
-        for (number, publisher), profits in zip(
-            spread.select("source", "publisher").iter_rows(),
-            profiting(spread, int(self._sizes["size"].sum())),
-            strict=True,
-        ):
+        spread = spread.with_columns(profits=profiting(spread, int(self._sizes["size"].sum())))
+        alike = pl.col("profits").sum().over("publisher").alias("alike")
+        for number, publisher, profits, count in spread.select(
+            "source", "publisher", "profits", alike
+        ).iter_rows():
             source = sources[number]
-            blamed = profits and _is_blamed(publisher, source)
+            blamed = profits and _is_blamed(publisher, source, count)
             at = numbers.setdefault((number, publisher if blamed else MISSING), len(self.convictions))
             if at == len(self.convictions):
                 level, key = ("publisher", publisher) if blamed else (source.level, source.key)

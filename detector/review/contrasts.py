@@ -6,7 +6,7 @@ from detector.review.conviction import Fact, strength_of
 from detector.review.features import Features
 from detector.review.peers import Peers
 from detector.review.quality import converts
-from detector.review.records import DAY
+from detector.review.records import DAY, HOUR
 from detector.review.statistics import TINY, best_range, count_surprise, excess_share, share_surprise
 from detector.review.tally import Tally
 from detector.review.traits import CROWD, ENOUGH_DEVICES, HOUSEHOLD, Rarity
@@ -14,9 +14,10 @@ from detector.review.traits import CROWD, ENOUGH_DEVICES, HOUSEHOLD, Rarity
 _MOSTLY = 0.5
 WIDEST_SHARE = 0.7
 """What more of a publisher's other clicks have than this marks nothing."""
-_BULK = (0.2, 0.8)
-"""The quantiles of its times that say how long a cohort lasted."""
-_DURING = 0.85
+_QUANTILES = (0.025, 0.2, 0.8, 0.975)
+"""Of a cohort's times: the outer two bound it, and the inner two its bulk."""
+_STEADY_HOURS, _LEVEL = 3, 0.52
+"""The bulk takes 0.63 of the whole time at a constant rate, and about 0.4 at one that peaks and decays."""
 _QUIET_SHARE = 0.15
 _FROM_NOTHING = 0.1
 _PAGES_DIFFER = 0.1
@@ -35,28 +36,27 @@ def contrasts(cohort: Tally, rest: Tally, features: Features) -> list[Fact]:
 def _rise(cohort: Tally, rest: Tally, features: Features) -> list[Fact]:
     """The publisher's traffic while the cohort was there, against its own at other times."""
     so_far, slots = np.cumsum(cohort.slots), features.peers.slots
-    bulk = np.searchsorted(so_far, np.multiply(_BULK, so_far[-1]))
-    clicks, usual = cohort.slots + rest.slots, (cohort.strata + rest.strata) @ features.peers.rhythms
-    first, stop = best_range(cohort.slots, usual / usual.sum(), 1, 1)
+    first, early, late, last = np.searchsorted(so_far, np.multiply(_QUANTILES, so_far[-1]))
     during = np.zeros(len(slots), np.bool_)
-    during[first:stop] = True
-    if (
-        usual[~during].sum() < _QUIET_SHARE * usual.sum()
-        or cohort.slots[during].sum() <= _DURING * so_far[-1]
-    ):
+    during[first : last + 1] = True
+    clicks, usual = cohort.slots + rest.slots, (cohort.strata + rest.strata) @ features.peers.rhythms
+    if usual[~during].sum() < _QUIET_SHARE * usual.sum():
         return []
     observed = clicks[during].sum()
     expected = usual[during].sum() * clicks[~during].sum() / usual[~during].sum()
-    # A link that goes viral is over in a day, and a new publisher has nothing to rise from.
-    code, rarity = "lasting_rise", Rarity.SELDOM
-    if np.ptp(slots[bulk]) * features.slot_width < DAY:
-        code, rarity = "surge", Rarity.UNUSUAL
+    # A link that goes viral peaks and is over in a day, and a new publisher has nothing to rise from.
+    bulk, whole = (slots[[late, last]] - slots[[early, first]]) * features.slot_width
+    if bulk < DAY:
+        level = whole >= _STEADY_HOURS * HOUR and bulk >= _LEVEL * whole
+        code, rarity = "steady_rise" if level else "surge", Rarity.UNUSUAL
     elif rest.clicks < _FROM_NOTHING * cohort.clicks:
         code, rarity = "new_traffic", Rarity.OCCASIONAL
+    else:
+        code, rarity = "lasting_rise", Rarity.SELDOM
     strength = strength_of(rarity, 1 - expected / observed, (0.1, 0.35), count_surprise(observed, expected))
     # Any busy device raises a small publisher's traffic.
     strength *= min(1, cohort.devices / ENOUGH_DEVICES)
-    return [Fact(code, CROWD, strength, observed, expected, observed, (first, stop))]
+    return [Fact(code, CROWD, strength, observed, expected, observed, (int(first), int(last) + 1))]
 
 
 def _delays(cohort: Tally, rest: Tally, peers: Peers) -> list[Fact]:

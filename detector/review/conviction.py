@@ -17,9 +17,10 @@ MOST_SHORTFALL = 10
 """What a lack of conversions can weigh. Only a fact that weighs more convicts alone."""
 CHANCE = 2
 """The surprise that one of a cohort's many traits reaches by chance."""
-_LEAST_EVIDENCE = 5.0
+_LEAST_EVIDENCE = 5.1
+"""One rare trait and one that any site may show are not quite enough."""
 _LEVERAGE = 2.5
-"""The strongest fact counts for no more than so many times the others together."""
+"""A lack of conversions counts for no more than so many times the other facts together."""
 _FALSE_SHARE = 0.05
 _LOW_INTENT = 4.0
 """The strongest lack of conversions that people with little intent explain."""
@@ -48,9 +49,13 @@ def strength_of(
     return max(0.0, min(rarity * float(np.interp(excess, ramp, (0, 1))), float(surprise) - CHANCE))
 
 
+def _strength(fact: Fact) -> float:
+    return fact.strength
+
+
 def strongest(facts: list[Fact]) -> list[Fact]:
     """Of each family, the strongest first."""
-    best = {fact.family: fact for fact in sorted(facts, key=lambda fact: fact.strength)}
+    best = {fact.family: fact for fact in sorted(facts, key=_strength)}
     telling = [fact for fact in best.values() if abs(fact.strength) >= _FACT]
     # Conversions that say nothing either way still show whether there were any.
     if CONVERSIONS in best and best[CONVERSIONS] not in telling:
@@ -65,17 +70,25 @@ def weight_of(facts: list[Fact]) -> float:
     """
 
     def left(explained: frozenset[str]) -> float:
-        others = [fact.strength for fact in facts if fact.code not in explained or fact.strength < 0]
-        parts = [*others, max((fact.strength for fact in facts if fact.code in explained), default=0.0)]
-        lead = max(parts)
-        support = sum(part for part in parts if part > 0) - max(lead, 0)
-        counted = lead if lead > MOST_SHORTFALL else min(lead, max(Rarity.UNUSUAL.value, _LEVERAGE * support))
-        return sum(parts) - lead + counted
+        once = [fact for fact in facts if fact.code in explained and fact.strength > 0]
+        parts = [fact for fact in facts if fact not in once] + sorted(once, key=_strength)[-1:]
+        if not parts:
+            return 0.0
+        *others, lead = sorted(parts, key=_strength)
+        support = sum(max(0.0, fact.strength) for fact in others)
+        if lead.strength > MOST_SHORTFALL or (support and lead.family != CONVERSIONS):
+            counted = lead.strength
+        else:
+            counted = min(lead.strength, max(Rarity.UNUSUAL.value, _LEVERAGE * support))
+        return counted + sum(fact.strength for fact in others)
 
     codes = {fact.code for fact in facts}
+    converting = "too_many_conversions" in codes or any(fact.strength < 0 for fact in facts)
     barren = any(fact.family == CONVERSIONS and fact.strength >= _LOW_INTENT for fact in facts)
     possible = [
-        each for each in INNOCENT_CAUSES.values() if each.signs & codes and not (barren and each.low_intent)
+        each
+        for each in INNOCENT_CAUSES.values()
+        if each.signs & codes and not (barren and each.low_intent) and (converting or not each.converting)
     ]
     return min([left(frozenset()), *(left(each.explains) for each in possible)])
 

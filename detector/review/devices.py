@@ -23,7 +23,7 @@ _DOMINANT_SHARE, _DEVOTED = 0.02, 0.7
 _HOUSEHOLD_CLICKS = 3
 """For each id at an address. At a gateway most ids click once."""
 _VISIT, _SITTING = HOUR // 2, 2 * HOUR
-_RHYTHM_CLICKS = 12
+_EVEN_CLICKS, _RHYTHM_CLICKS = 5, 12
 _EVEN_GAP = 0.2
 _VOLLEY_CLICKS = 3
 VOLLEY_SECONDS = 2
@@ -116,6 +116,7 @@ def with_device_traits(backend: Backend, clicks: Lazy, table: Lazy) -> tuple[Laz
         _habits(theirs),
         ["actor"],
         timer_rhythm=False,
+        even_gaps=False,
         volleys=False,
         flagged_devices=False,
         changing_networks=False,
@@ -220,6 +221,7 @@ def _habits(gaps: Lazy) -> Lazy:
     most = _MOSTLY * nw.col("len")
     return habits.with_columns(
         timer_rhythm=(nw.col("len") >= _RHYTHM_CLICKS) & (nw.col("even") >= most),
+        even_gaps=(nw.col("len") >= _EVEN_CLICKS) & (nw.col("even") >= _MOSTLY * (nw.col("len") - 2)),
         flagged_devices=(nw.col("device_flag") >= _FLAGS) & (nw.col("device_flag") >= nw.col("len") / 2),
         volleys=nw.col("same_moment") >= most,
         changing_networks=(nw.col("subnet") >= _HOPPING_NETWORKS)

@@ -31,6 +31,7 @@ _NETWORKS = ("subnet", "block", "asn")
 _CLASSES = {
     "habit_class": (
         "timer_rhythm",
+        "even_gaps",
         "volleys",
         "same_moment",
         "hasty_devices",

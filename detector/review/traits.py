@@ -144,6 +144,13 @@ TRAITS = (
         proven=True,
     ),
     Trait(
+        "even_gaps",
+        "rhythm",
+        Rarity.RARE,
+        "Devices click at even intervals",
+        "came from devices that waited much the same time before each of their clicks",
+    ),
+    Trait(
         "volleys",
         "rhythm",
         Rarity.EXTREME,

@@ -81,6 +81,7 @@ _OTHERS = {
         "{share} of {these} came from {start} to {end} UTC, against {usual} of the publisher's other clicks",
     ),
     "surge": ("The publisher's traffic rose while the clicks came", _RISE),
+    "steady_rise": ("The publisher's traffic rose to a new level for hours while the clicks came", _RISE),
     "lasting_rise": ("The publisher's traffic rose for days while the clicks came", _RISE),
     "new_traffic": ("The publisher had hardly any traffic before or after the clicks", _RISE),
 }

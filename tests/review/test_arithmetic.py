@@ -5,7 +5,7 @@ from math import exp, log
 import numpy as np
 import pytest
 
-from detector.review.conviction import Fact, weight_of
+from detector.review.conviction import CONVERSIONS, Fact, weight_of
 from detector.review.quality import Quality, apart
 from detector.review.statistics import discovery_threshold
 from detector.review.traits import Rarity
@@ -29,7 +29,10 @@ def test_discovery_threshold(odds, tested, needed):
 
 
 def weight(**strengths):
-    return weight_of([Fact(code, code, strength, 0, 0, 0) for code, strength in strengths.items()])
+    families = {"no_conversions": CONVERSIONS, "few_conversions": CONVERSIONS}
+    return weight_of(
+        [Fact(code, families.get(code, code), each, 0, 0, 0) for code, each in strengths.items()]
+    )
 
 
 def test_unrelated_facts_add_up():
