@@ -11,7 +11,7 @@ from detector.forest import IsolationForest
 from detector.state.arrays import Arrays, Floats
 
 MARGIN_UNITS = 5.0
-"""How much evidence makes a flag, at a sensitivity of 1."""
+"""How much evidence makes a flag."""
 MAX_UNITS = 2 * MARGIN_UNITS
 """Cuts fall as far out as this, so that the score keeps rising beyond anything seen in training."""
 

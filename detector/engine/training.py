@@ -26,17 +26,20 @@ _FLOOR = Scaling(_LIMITS / 2, _LIMITS / 2 / MARGIN_UNITS, np.zeros_like(_LIMITS)
 class Trainer:
     def __init__(self, settings: ForestSettings) -> None:
         self._settings = settings
-        self._margin = MARGIN_UNITS / settings.sensitivity
+        self._floor = self._tuned(_FLOOR)
 
     def train(
         self, sample: Sample, clicks: int, clock: float, ruling: Model | None, refusals: int
     ) -> Model | None:
         """A new model, or None if it fails the check against the ruling one."""
         random = np.random.default_rng([self._settings.seed, clicks])
-        strengths = self._draw(sample, ruling.scaling if ruling else _FLOOR, random)
-        scaling = _scaling(strengths)
+        strengths = self._draw(sample, ruling.scaling if ruling else self._floor, random)
+        scaling = self._tuned(_scaling(strengths))
         model = Model(scaling, *self._fit(scaling.units(strengths), random), clicks, clock)
         return model if not ruling or self._may_replace(model, ruling, strengths, refusals) else None
+
+    def _tuned(self, scaling: Scaling) -> Scaling:
+        return scaling._replace(scale=scaling.scale / self._settings.sensitivity)
 
     def _draw(self, sample: Sample, scaling: Scaling, random: np.random.Generator) -> Floats:
         """Rows in proportion to their weights, with a small weight for all that are past the margin."""
@@ -44,7 +47,7 @@ class Trainer:
         if not len(rows):
             return np.zeros((_DRAWN_ROWS, len(SIGNALS)), np.float32)
         strengths = np.array([column[rows] for column in sample.strengths]).T
-        flagged = scaling.units(strengths).sum(axis=1) >= self._margin
+        flagged = scaling.units(strengths).sum(axis=1) >= MARGIN_UNITS
         share = np.count_nonzero(flagged) / len(flagged)
         # Half of all devices cannot be an attack: then it is the scaling that is out of date.
         weight = min(1.0, _FLAGGED_WEIGHT / share) if 0 < share < 1 / 2 else 1.0
@@ -80,7 +83,7 @@ class Trainer:
         directions = np.vstack(
             [units[strangest] / sums[strangest, None], np.eye(len(SIGNALS), dtype=np.float32)]
         )
-        return directions * np.float32(self._margin)
+        return np.asarray(directions * MARGIN_UNITS, np.float32)
 
     def _may_replace(self, model: Model, ruling: Model, strengths: Floats, refusals: int) -> bool:
         """Refuse a model that is suddenly much blinder, or much harsher, than the ruling one.
@@ -90,7 +93,7 @@ class Trainer:
         patience, new, old = 2 + refusals, model.scaling, ruling.scaling
         if (
             (new.scale > patience * old.scale)
-            | (new.offset > old.offset + patience * self._margin * old.scale)
+            | (new.offset > old.offset + patience * MARGIN_UNITS * old.scale)
         ).any():
             return False
         now, before = (np.mean(each.score(strengths) >= THRESHOLD) for each in (model, ruling))

@@ -4,7 +4,7 @@ import numpy as np
 
 from detector.signals.declaration import Basis, Evidence, signal
 from detector.signals.shared import keys
-from detector.signals.shared.activity import RECENT, address_agents, publisher_share
+from detector.signals.shared.activity import RECENT, address_agents, publishers_differ
 from detector.signals.shared.keys import FEW
 from detector.signals.shared.timing import device_gap
 from detector.state.aggregators import DecayedSum, DistinctCount, WindowedCount
@@ -21,20 +21,20 @@ _returned = Derived(lambda gap, anonymous: (gap > _BREAK) & ~anonymous, device_g
 
 
 @derived(
-    DistinctCount("publishers", keys.ADDRESS, RECENT, keys.publisher_id), address_agents, publisher_share
+    publishers_differ, DistinctCount("publishers", keys.ADDRESS, RECENT, keys.publisher_id), address_agents
 )
-def _variety(publishers: Floats, agents: Floats, share: Floats) -> Floats:
-    """Publishers tell a crowd from a farm. Where most people go to the same one, user agents must."""
-    return np.where((publishers > 0) & (share < 1 / 2), publishers, agents)
+def _narrow(publishers_differ: Mask, publishers: Floats, agents: Floats) -> Mask:
+    """A crowd goes to more than a few publishers. Where that cannot show, it has more than one user agent."""
+    return np.where(publishers_differ, publishers <= FEW + 1, agents == 1)
 
 
 @signal(
     WindowedCount("new_ids", keys.ADDRESS, HOUR, _new),
     DecayedSum("new_ids", keys.ADDRESS, DAY, _new),
     DecayedSum("returns", keys.ADDRESS, DAY, _returned),
-    _variety,
+    _narrow,
     _returned,
-    limit=9,  # more than a household has devices
+    limit=16,  # a simulated office in a country with few publishers reaches 10
     basis=Basis.ORIGIN,
     entity="address",
     needs=("ip", "device_id"),
@@ -42,9 +42,6 @@ def _variety(publishers: Floats, agents: Floats, share: Floats) -> Floats:
     text="At least {observed:,.0f} device ids that were never seen before came from this one address in 1 h, "
     "and hardly any came back; 1 is typical",
 )
-def address_churn(
-    hourly: Floats, daily: Floats, returns: Floats, variety: Floats, returned: Mask
-) -> Evidence:
-    narrow = (variety > 0) & (variety <= FEW + 1)
+def address_churn(hourly: Floats, daily: Floats, returns: Floats, narrow: Mask, returned: Mask) -> Evidence:
     short_lived = np.minimum(hourly, daily / (1 + _VISITS_PER_RETURN * returns))
     return Evidence(short_lived * (narrow & ~returned), hourly, typical=1)

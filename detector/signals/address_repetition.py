@@ -2,10 +2,10 @@
 
 from detector.signals.declaration import Basis, Evidence, signal
 from detector.signals.shared import keys
-from detector.signals.shared.activity import arrived, focus, one_person, publisher_share
+from detector.signals.shared.activity import arrived, focus, personal, publisher_share
 from detector.signals.shared.keys import FEW
 from detector.state.aggregators import WindowedCount
-from detector.state.arrays import Floats, Mask
+from detector.state.arrays import Floats
 from detector.units import DAY
 
 _clicks = WindowedCount("clicks", keys.ADDRESS_PUBLISHER, DAY)
@@ -16,8 +16,8 @@ _clicks = WindowedCount("clicks", keys.ADDRESS_PUBLISHER, DAY)
     WindowedCount("arrivals", keys.ADDRESS_PUBLISHER, DAY, arrived),
     WindowedCount("clicks", keys.ADDRESS, DAY),
     publisher_share,
-    one_person,
-    limit=50,  # simulated players of a rewarded game make up to about 30 a day
+    personal,
+    limit=50,  # simulated comparison shoppers reach 17, and most keen people 25
     basis=Basis.ORIGIN,
     entity="address",
     needs=("ip", "publisher_id"),
@@ -26,8 +26,8 @@ _clicks = WindowedCount("clicks", keys.ADDRESS_PUBLISHER, DAY)
     "click again and again; 1 is typical",
 )
 def address_repetition(
-    clicks: Floats, arrivals: Floats, in_all: Floats, share: Floats, one_person: Mask
+    clicks: Floats, arrivals: Floats, in_all: Floats, share: Floats, personal: Floats
 ) -> Evidence:
     # An office, or a server that forwards a publisher's clicks, has a new device for almost every click.
-    repetitive = one_person & (clicks > FEW * arrivals)
-    return Evidence(clicks * focus(clicks, in_all, share) * repetitive, clicks, typical=1)
+    repetitive = clicks > FEW * arrivals
+    return Evidence(clicks * focus(clicks, in_all, share) * repetitive * personal, clicks, typical=1)

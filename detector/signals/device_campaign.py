@@ -5,18 +5,18 @@ from detector.signals.shared.activity import (
     campaign_share,
     clicks_on_campaign,
     focus,
-    one_person,
+    personal,
     recent_clicks,
 )
-from detector.state.arrays import Floats, Mask
+from detector.state.arrays import Floats
 
 
 @signal(
     clicks_on_campaign,
     recent_clicks,
     campaign_share,
-    one_person,
-    limit=12,  # simulated shoppers come back to a retargeted ad up to about 8 times
+    personal,
+    limit=15,  # simulated comparison shoppers reach 7, and advertisers' own testers more
     basis=Basis.DEVICE,
     entity="device",
     needs=("campaign_id",),
@@ -24,5 +24,5 @@ from detector.state.arrays import Floats, Mask
     summary="One device clicks one campaign again and again, and little else",
     text="At least {observed:,.0f} clicks in 3 h from this device on this one campaign; 1 is typical",
 )
-def device_campaign(on_campaign: Floats, in_all: Floats, share: Floats, one_person: Mask) -> Evidence:
-    return Evidence(on_campaign * focus(on_campaign, in_all, share) * one_person, on_campaign, typical=1)
+def device_campaign(on_campaign: Floats, in_all: Floats, share: Floats, personal: Floats) -> Evidence:
+    return Evidence(on_campaign * focus(on_campaign, in_all, share) * personal, on_campaign, typical=1)

@@ -17,7 +17,7 @@ def _hopped(subnet: Keys, previous: Keys, at_address: Floats) -> Mask:
 
 @signal(
     WindowedCount("hops", keys.DEVICE, RECENT, _hopped),
-    limit=6,  # simulated phones and VPN users change up to 4 times
+    limit=6,  # simulated keen people on the move reach 5
     basis=Basis.DEVICE,
     entity="device",
     needs=("ip", "device_id"),

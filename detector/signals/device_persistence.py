@@ -8,7 +8,7 @@ from detector.state.arrays import Floats
 @signal(
     daily_clicks,
     discount,
-    limit=240,  # ten an hour, round the clock
+    limit=240,  # ten an hour, round the clock; simulated keen people reach 110
     basis=Basis.DEVICE,
     entity="device",
     needs=(),

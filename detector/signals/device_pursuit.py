@@ -8,7 +8,7 @@ from detector.signals.shared.activity import (
     clicks_on_campaign,
     daily_clicks,
     focus,
-    one_person,
+    personal,
 )
 from detector.state.aggregators import Previous, WindowedCount
 from detector.state.arrays import Floats, Mask
@@ -26,8 +26,8 @@ def _moved(publisher: Keys, previous: Keys) -> Mask:
     clicks_on_campaign,
     daily_clicks,
     campaign_share,
-    one_person,
-    limit=3,  # retargeting shows a person the same ad on two or three sites
+    personal,
+    limit=3,  # people reach 2 during a simulated campaign's launch
     basis=Basis.DEVICE,
     entity="device",
     needs=("publisher_id", "campaign_id"),
@@ -37,8 +37,8 @@ def _moved(publisher: Keys, previous: Keys) -> Mask:
     "{detail:,.0f} times to find it; 1 click is typical",
 )
 def device_pursuit(
-    moves: Floats, on_campaign: Floats, in_all: Floats, share: Floats, one_person: Mask
+    moves: Floats, on_campaign: Floats, in_all: Floats, share: Floats, personal: Floats
 ) -> Evidence:
     return Evidence(
-        moves * focus(on_campaign, in_all, share) * one_person, on_campaign, typical=1, detail=moves
+        moves * focus(on_campaign, in_all, share) * personal, on_campaign, typical=1, detail=moves
     )

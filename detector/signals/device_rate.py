@@ -8,7 +8,7 @@ from detector.state.arrays import Floats
 @signal(
     hourly_clicks,
     discount,
-    limit=26,  # simulated comparison shoppers make up to about 20 in a sitting
+    limit=26,  # simulated comparison shoppers reach 18
     basis=Basis.DEVICE,
     entity="device",
     needs=(),

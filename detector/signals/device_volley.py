@@ -5,7 +5,7 @@ import numpy as np
 from detector.settings.detection import REACTION_SECONDS
 from detector.signals.declaration import Basis, Evidence, signal
 from detector.signals.shared import keys
-from detector.signals.shared.activity import one_person
+from detector.signals.shared.activity import personal
 from detector.signals.shared.timing import device_gap, resolution
 from detector.state.aggregators import Previous, WindowedCount
 from detector.state.arrays import Floats, Mask
@@ -22,7 +22,7 @@ def _at_once(gap: Floats, resolution: Floats, campaign: Keys, previous: Keys) ->
 @signal(
     WindowedCount("volleys", keys.DEVICE, HOUR, _at_once),
     resolution,
-    one_person,
+    personal,
     limit=1.5,  # once may be a slip, or two people who share a fallback device
     basis=Basis.DEVICE,
     entity="device",
@@ -31,7 +31,7 @@ def _at_once(gap: Floats, resolution: Floats, campaign: Keys, previous: Keys) ->
     text="At least {observed:,.0f} of this device's clicks in 1 h came within {detail:.1g} s of its click on "
     "another ad; a person clicks one ad at a time",
 )
-def device_volley(volleys: Floats, resolution: Floats, one_person: Mask) -> Evidence:
+def device_volley(volleys: Floats, resolution: Floats, personal: Floats) -> Evidence:
     # Two clicks in the same whole second need not be at the same instant.
     within = np.maximum(resolution, REACTION_SECONDS)
-    return Evidence(volleys * (REACTION_SECONDS / within) * one_person, volleys + 1, detail=within)
+    return Evidence(volleys * (REACTION_SECONDS / within) * personal, volleys + 1, detail=within)

@@ -6,21 +6,34 @@ Only the devices that take part are charged, so the publisher's ordinary visitor
 import numpy as np
 
 from detector.signals.declaration import Basis, Evidence, signal
+from detector.signals.shared import keys
 from detector.signals.shared.activity import (
-    hourly_clicks,
     one_person,
     recent_clicks,
 )
 from detector.signals.shared.crowds import Crowd, crowd
 from detector.signals.shared.keys import MANY
+from detector.signals.shared.timing import delay, delay_change
+from detector.state.aggregators import WindowedCount
 from detector.state.arrays import Floats, Mask
-from detector.state.inputs import Derived
+from detector.state.inputs import Derived, derived
+from detector.units import HOUR
 
 _BUSY = 5  # clicks in an hour; a session of a simulated rewarded game has up to 3
+_REWARDED_VIDEO = 15  # seconds, at the least
+
+
+@derived(delay, delay_change)
+def _unprompted(delay: Floats, change: Floats) -> Mask:
+    """A game pays its players to watch video after video, and each click comes as a video ends."""
+    return ~((delay >= _REWARDED_VIDEO) & (change < 1 / 4))
+
+
+_busy = Derived(lambda clicks: clicks >= _BUSY, WindowedCount("unprompted", keys.DEVICE, HOUR, _unprompted))
 
 
 @signal(
-    crowd("busy_visits", Derived(lambda clicks: clicks >= _BUSY, hourly_clicks)),
+    crowd("busy_visits", _busy),
     recent_clicks,
     one_person,
     limit=1 / 4,  # a device's third click if a quarter of the visits are busy; its seventh if a twentieth

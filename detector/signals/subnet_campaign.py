@@ -5,7 +5,7 @@ from detector.signals.shared import keys
 from detector.signals.shared.activity import (
     campaign_share,
     focus,
-    publisher_share,
+    publishers_differ,
     subnet_clicks,
     subnet_publishers,
 )
@@ -15,11 +15,10 @@ from detector.state.inputs import derived
 from detector.units import DAY
 
 
-@derived(subnet_publishers, publisher_share)
-def _sought(publishers: Floats, share: Floats) -> Mask:
+@derived(subnet_publishers, publishers_differ)
+def _sought(publishers: Floats, publishers_differ: Mask) -> Mask:
     """The readers of one page all click the ad that it shows, and have not looked for it."""
-    sought: Mask = (publishers != 1) | (share > 1 / 2)
-    return sought
+    return (publishers > 1) | ~publishers_differ
 
 
 @signal(
@@ -27,7 +26,7 @@ def _sought(publishers: Floats, share: Floats) -> Mask:
     subnet_clicks,
     campaign_share,
     _sought,
-    limit=30,  # a simulated carrier reaches half of it when one ad is on television
+    limit=60,  # a simulated network reaches about 30 when a campaign is launched in its country
     basis=Basis.ORIGIN,
     entity="subnet",
     needs=("ip", "campaign_id"),

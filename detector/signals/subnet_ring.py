@@ -27,7 +27,7 @@ def _turn(publisher: Keys, previous: Keys, arrived: Mask) -> Mask:
     subnet_publishers,
     DistinctCount("addresses", keys.SUBNET, DAY, keys.address_id),
     publisher_share,
-    limit=15,  # turns for each publisher; a simulated privacy relay in a small country reaches about 10
+    limit=15,  # turns for each publisher; a simulated privacy relay reaches 11
     basis=Basis.ORIGIN,
     entity="subnet",
     needs=("ip", "publisher_id"),

@@ -9,7 +9,7 @@ from detector.compiled import inlined, kernel
 from detector.machine import count_bits
 from detector.state.arrays import Floats, Mask, Rows, record
 from detector.state.batch import TIMES, every_click
-from detector.state.hashing import Keys
+from detector.state.hashing import Keys, slot_of
 from detector.state.inputs import Aggregator, Input, Key
 from detector.state.table import Slots, row_of
 from detector.state.watermark import MAX_STEP
@@ -60,7 +60,7 @@ def _count(rows: Rows, slots: Slots, times: Rows, where: Mask, length: float, co
             steps = LANES
         total = 0
         for lane in range(LANES):
-            age = (period - lane) % LANES
+            age = (period - lane) & (LANES - 1)
             kept = row.lanes[lane] * (age >= steps) + (where[i] & (age == 0) & (steps > -LANES))
             row.lanes[lane] = kept
             total += kept
@@ -149,7 +149,7 @@ def _sketch(rows: Rows, slots: Slots, times: Rows, ids: Keys, length: float, cou
             if period != row.period:
                 row.earlier_bits = row.bits * (np.int32(period - row.period) == 1)
                 row.period, row.bits = period, 0
-            row.bits |= int(ids[i] != 0) << (ids[i] >> 8) % _SKETCH_BITS
+            row.bits |= int(ids[i] != 0) << slot_of(ids[i], _SKETCH_BITS)
             counts[i] = count_bits(np.int64(row.bits | row.earlier_bits))
 
 

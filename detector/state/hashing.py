@@ -1,5 +1,7 @@
 """64-bit keys for text. They key saved state, so they must never change. 0 means "missing"."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -27,6 +29,12 @@ def pair_key(first: int, second: int) -> int:
 def pair_keys(firsts: Keys, seconds: Keys, keys: Keys) -> None:
     for i in range(len(keys)):
         keys[i] = pair_key(firsts[i], seconds[i]) if firsts[i] != 0 else 0
+
+
+@inlined
+def slot_of(key: Any, slots: int) -> Any:
+    """For a power of two of slots. A key's lowest bit is always set, so its low byte is passed over."""
+    return key >> 8 & slots - 1
 
 
 @inlined

@@ -6,10 +6,11 @@ import numpy as np
 
 from detector.compiled import inlined, kernel
 from detector.state.columns import ADDRESS, CAMPAIGN, CLICK_ID, DEVICE, SUBNET, Columns
-from detector.state.hashing import Bytes, Keys, keys_of
+from detector.state.hashing import Bytes, Keys, keys_of, slot_of
 from detector.state.ip import parse_addresses
 
 _ZERO_UUID = "00000000-0000-0000-0000-000000000000"
+_LONGEST_ID = 64  # a SHA-256 in hexadecimal
 _WORDS = [
     *("null", "(null)", "<null>", "nil", "none", "nan", "na", "n/a", "undefined", "unknown", "empty", "\\N"),
     *(
@@ -28,24 +29,25 @@ _WORDS = [
     *("click_id", "clickid", "click-id", "device_id", "idfa", "gaid"),  # macros that lost their brackets
     "02:00:00:00:00:00",  # what iOS and Android give for a MAC address
     "9774d56d682e549c",  # the ANDROID_ID of a whole generation of phones
-    *("0" * length for length in range(1, 65)),
+    *("0" * length for length in range(1, _LONGEST_ID + 1)),
 ]
 _DIGESTS = [
     hashlib.new(name, word.encode(), usedforsecurity=False).hexdigest()
     for name in ("md5", "sha1", "sha256")
     for word in ("", "null", _ZERO_UUID, "02:00:00:00:00:00")
 ]
+_UNDERSCORES = 4  # of a macro like __ID__
 _SLOTS = 1 << 13
 _NO_WORDS = np.zeros(_SLOTS, np.int64)
-_DOLLAR, _PERCENT, _BRACE, _BRACKET, _UNDERSCORE = b"$%{[_"
+_DOLLAR, _PERCENT, _BRACE, _BRACKET, _UNDERSCORE, _ZERO, _NINE = b"$%{[_09"
 
 
 class Identifier:
     def __init__(self, extra: tuple[str, ...]) -> None:
         spellings = {spell(word) for word in _WORDS + _DIGESTS for spell in (str, str.upper, str.title)}
         self._known = np.zeros(_SLOTS, np.int64)
-        for key in keys_of([*spellings, *extra]).tolist():
-            slot = key >> 8 & _SLOTS - 1
+        for key in keys_of([*spellings, *extra]):
+            slot = slot_of(key, _SLOTS)
             while self._known[slot]:
                 slot = slot + 1 & _SLOTS - 1
             self._known[slot] = key
@@ -67,18 +69,20 @@ def _is_macro(text: Bytes, start: int, end: int) -> bool:
     first = text[start]
     if not (first == _BRACE or first == _DOLLAR or first == _BRACKET or first == _PERCENT):  # noqa: SIM109
         return bool(
-            first == _UNDERSCORE and end - start > 4 and text[start + 1] == text[end - 1] == _UNDERSCORE
+            first == _UNDERSCORE
+            and end - start > _UNDERSCORES
+            and text[start + 1] == text[end - 1] == _UNDERSCORE
         )
     digits = 0
     for at in range(start, end):
-        digits += 48 <= text[at] <= 57
+        digits += _ZERO <= text[at] <= _NINE
     return digits == 0
 
 
 @kernel
 def _drop_known(known: Keys, text: Bytes, starts: Keys, lengths: Keys, keys: Keys) -> None:
     for i in range(len(keys)):
-        slot = keys[i] >> 8 & _SLOTS - 1
+        slot = slot_of(keys[i], _SLOTS)
         while known[slot] != 0 and known[slot] != keys[i]:
             slot = slot + 1 & _SLOTS - 1
         if keys[i] != 0 and (known[slot] != 0 or _is_macro(text, starts[i], starts[i] + lengths[i])):

@@ -103,8 +103,9 @@ class Plan:
 
     def run(self, supplied: Mapping[Input, Any]) -> dict[Input, Any]:
         values = dict(supplied)
+        value_of = values.__getitem__
         for each, step in self._steps:
-            values[each] = step(*[values[source] for source in each.inputs])
+            values[each] = step(*map(value_of, each.inputs))
         return values
 
 

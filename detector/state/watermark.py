@@ -18,7 +18,7 @@ MAX_STEP = 5 * MINUTE
 MAX_LAG = HOUR
 
 _QUIET_STEP, _QUIET_INTERVALS = 30 * MINUTE, 20  # a quiet stream's pauses are longer
-_INTERVAL_CLICKS = 256
+_INTERVAL_CLICKS = 256  # that the mean time between clicks is taken over
 # A minute's worth of clicks, since a busier stream's servers send longer runs.
 _QUORUM_SECONDS, _LEAST_QUORUM, _MOST_QUORUM = MINUTE, 256, 16_384
 _BACKWARD_QUORUMS = 4  # late deliveries are commoner than a clock that was wrong

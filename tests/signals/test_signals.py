@@ -44,7 +44,7 @@ ATTACKS = {
     "device_disguise": bots(
         1, 50, 2 * HOUR, 5 * HOUR, ip=addresses(np.arange(50) + 7_000_000), publisher_id=anywhere(50)
     ),
-    "device_campaign": bots(1, 45, 2 * HOUR, 5 * HOUR, campaign_id="c30"),
+    "device_campaign": bots(1, 55, 2 * HOUR, 5 * HOUR, campaign_id="c30"),
     "device_pursuit": bots(1, 15, 2 * HOUR, 5 * HOUR, campaign_id="c30", publisher_id=anywhere(15)),
     "address_repetition": bots(5, 40, 0, 5 * HOUR, ip="9.9.9.9"),
     "address_churn": like(strangers(300, 2 * HOUR, 3 * HOUR), ip="2001:db8::1", publisher_id="p40"),
@@ -147,6 +147,7 @@ LOOKALIKES = {
     "a publisher's own server": like(crowd(600, 5 * HOUR, seed=2), ip="9.9.9.9", publisher_id="p40"),
     "a faulty app's one id": like(OTHERS, device_id="5f3a9c0e", publisher_id="p40"),
     "shoppers": shoppers(),
+    "rewarded game": bots(100, 10, 2 * HOUR, 4 * HOUR, delay=30 + rng.lognormal(0.6, 0.55, 1000)),
     "hourly readers": hourly_readers(),
     **{
         f"placeholder {word}": like(OTHERS, device_id=word)
@@ -200,3 +201,17 @@ def test_any_rate_will_do_even_in_whole_seconds(rate):
     result = judged(frame.with_columns(pl.col("timestamp", "impression_time") // 10**6 * 10**6))
     assert share_flagged(result, "bot") > 0.9
     assert share_flagged(result, "honest") < 0.001
+
+
+@pytest.mark.parametrize("agents", [True, False])
+def test_an_office_in_a_log_without_ids_or_publishers_is_no_bot(background, agents):
+    office = like(crowd(700, 5 * HOUR, seed=2), "office", ip="9.9.9.9").with_columns(
+        user_agent=pl.when(pl.int_range(pl.len()) % 4 > 0)
+        .then(pl.lit("Mozilla/5.0 v3"))
+        .otherwise("user_agent")
+    )
+    absent = ["device_id", "publisher_id", "campaign_id"] + ([] if agents else ["user_agent"])
+    frame = mixed(background, office, bots(1, 100 if agents else 1000, 3 * HOUR, 4 * HOUR))
+    result = judged(frame.with_columns(pl.lit(None, pl.String).alias(field) for field in absent))
+    assert share_flagged(result, "office") == 0
+    assert share_flagged(result, "bot") > 0.7

@@ -6,6 +6,7 @@ from detector.signals.shared import keys
 from detector.signals.shared.keys import FEW, MANY
 from detector.state.aggregators import DecayedSum, DistinctCount, WindowedCount
 from detector.state.arrays import Floats, Mask
+from detector.state.hashing import Keys
 from detector.state.inputs import Derived, Input, Key, derived
 from detector.units import DAY, HOUR
 
@@ -52,22 +53,42 @@ def focus(on_target: Floats, in_all: Floats, share: Floats) -> Floats:
     return np.maximum(on_target / np.maximum(in_all, np.maximum(on_target, 1)) - share, 0) ** 2
 
 
-@derived(keys.anonymous, hourly_clicks, address_clicks, agent_share, address_agents, device_publishers)
-def one_person(
-    anonymous: Mask, clicks: Floats, at_address: Floats, share: Floats, agents: Floats, publishers: Floats
-) -> Mask:
-    """False for a fallback device that many people may share, as they do behind a gateway.
+@derived(keys.publisher_id, publisher_share)
+def publishers_differ(publisher: Keys, share: Floats) -> Mask:
+    """False where the publisher is missing, or has most of the traffic: going there then says nothing."""
+    return np.not_equal(publisher, 0) & (share < 1 / 2)
 
-    Either the address's other clicks predict about this many with this user agent, or the clicks go to many
-    publishers and the user agent is no sign of a single machine.
+
+@derived(address_agents, agent_share)
+def _common_agent(agents: Floats, share: Floats) -> Mask:
+    """The user agent is no sign of a single machine: it is missing, everybody's, or one of the address's."""
+    return np.not_equal(agents, 1) | (share > 1 / 2)
+
+
+@derived(_common_agent, publishers_differ, device_publishers, address_agents)
+def _varied(common_agent: Mask, publishers_differ: Mask, publishers: Floats, agents: Floats) -> Mask:
+    return common_agent & ((publishers >= MANY) | ~publishers_differ & (agents >= MANY))
+
+
+@derived(keys.anonymous, _varied, hourly_clicks, address_clicks, agent_share)
+def one_person(anonymous: Mask, varied: Mask, clicks: Floats, at_address: Floats, share: Floats) -> Mask:
+    """False for a fallback device that many people share, as they do behind a gateway.
+
+    It is as varied as a crowd, or the address's other clicks predict about this many with its user agent.
     """
     predicted = (at_address - clicks) * np.maximum(share, 1 / MANY**2) / (1 - share)
-    common_agent = (agents != 1) | (share > 1 / 2)
-    crowded: Mask = (FEW * predicted >= clicks) | (publishers >= MANY) & common_agent
-    return ~(anonymous & crowded)
+    return ~(anonymous & (varied | (FEW * predicted >= clicks)))
 
 
-@derived(one_person, device_publishers)
-def discount(one_person: Mask, publishers: Floats) -> Floats:
-    """A factor for a device's counts: a keen person goes to many places, and may click twice as much."""
-    return np.where(one_person, np.maximum(np.sqrt(FEW / np.maximum(publishers, FEW)), 1 / 2), 0)
+@derived(one_person, keys.anonymous, _common_agent, publishers_differ)
+def personal(one_person: Mask, anonymous: Mask, common_agent: Mask, publishers_differ: Mask) -> Floats:
+    """The part of a device's counts that is one person's. Where nothing could show a crowd, assume one."""
+    unknown = anonymous & common_agent & ~publishers_differ
+    return np.where(unknown, np.float32(1 / MANY), np.float32(1)) * one_person
+
+
+@derived(personal, device_publishers)
+def discount(personal: Floats, publishers: Floats) -> Floats:
+    """The same, and less for a keen person: one who goes to many places may click twice as much."""
+    factor: Floats = personal * np.maximum(np.sqrt(FEW / np.maximum(publishers, FEW)), 1 / 2)
+    return factor

@@ -107,3 +107,16 @@ def _is_whole(times_us: Keys) -> Mask:
 def hasty(delays: Any, settings: Settings) -> Any:
     """Sooner after its impression than a person can react, or before it."""
     return delays < settings.rules.min_delay_seconds
+
+
+@derived(delay, longest_delay)
+def _exact_delay_us(delays: Any, longest: Any) -> Keys:
+    return np.where((delays == longest) & (delays > 0), delays * MICROS, 0).astype(np.int64)
+
+
+@derived(_exact_delay_us, Previous("delay", keys.DEVICE, _exact_delay_us))
+def delay_change(now_us: Keys, before_us: Keys) -> Floats:
+    """In octaves, from the device's last delay. NaN unless both are known exactly."""
+    now, before = now_us.astype(np.float32), before_us.astype(np.float32)
+    octaves: Floats = np.abs(np.log2(np.where(now * before > 0, now, np.nan) / before))
+    return octaves
