@@ -65,9 +65,9 @@ def _common_agent(agents: Floats, share: Floats) -> Mask:
     return np.not_equal(agents, 1) | (share > 1 / 2)
 
 
-@derived(_common_agent, publishers_differ, device_publishers, address_agents)
-def _varied(common_agent: Mask, publishers_differ: Mask, publishers: Floats, agents: Floats) -> Mask:
-    return common_agent & ((publishers >= MANY) | ~publishers_differ & (agents >= MANY))
+@derived(_common_agent, device_publishers, address_agents)
+def _varied(common_agent: Mask, publishers: Floats, agents: Floats) -> Mask:
+    return common_agent & (np.maximum(publishers, agents) >= MANY)
 
 
 @derived(keys.anonymous, _varied, hourly_clicks, address_clicks, agent_share)
