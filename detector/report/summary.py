@@ -143,7 +143,7 @@ def _verdicts(data: ReportData, total: dict[str, int], priced: bool) -> Iterator
     strays = f" ({bars.strays:,} dated far outside it)" if bars and bars.strays else ""
     yield Text.assemble((counted(total["gross_clicks"], "click"), "bold"), when, strays)
     if bars:
-        charged = "charged by the review" if data.reviewed else "isolated by the forests"
+        charged = "charged by the review" if data.reviewed else "isolated by the forest"
         table = plain_table("", ">clicks", ">share", *_cost(priced, ">cost"), "")
         for name, kind, sense in (
             ("valid", "net", "the net, which is payable"),

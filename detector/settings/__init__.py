@@ -47,7 +47,7 @@ class Settings(BaseSettings):
 
     @property
     def reviews(self) -> bool:
-        """With the forests off only the rules flag clicks, so there is no review either."""
+        """With the forest off only the rules flag clicks, so there is no review either."""
         return self.review.enabled and self.forest.enabled
 
     def files(self, config: Path | None) -> list[Path]:
