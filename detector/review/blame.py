@@ -17,7 +17,7 @@ _MAINSTAY = 0.25
 """Of a publisher's clicks. A source that brings so many works for it, however many others it serves."""
 _LEAST_ODDS = 5
 _LEAST_SURPRISE = 8
-_PROFITING = 0.6
+_WORKING_FOR, _PROFITING = 0.75, 0.6
 _AT_HOME, _GOOD_PART = 0.4, 0.3
 _FEW_MACHINES = 50
 _ONE_VISIT = 100
@@ -30,8 +30,8 @@ def could_be_anyones(cohort: Tally, facts: list[Fact], alike: int) -> bool:
 
     It has so many sources `alike`, this one among them.
     """
-    slight = cohort.clicks < _ONE_VISIT and alike < HOUSEHOLD
-    return cohort.devices < _SEVERAL_DEVICES and (slight or weight_of(facts) < _BEYOND_DOUBT)
+    slight = cohort.clicks < _ONE_VISIT or weight_of(facts) < _BEYOND_DOUBT
+    return slight and cohort.devices < _SEVERAL_DEVICES and alike < HOUSEHOLD
 
 
 def is_nobodys(cohort: Tally) -> bool:
@@ -57,7 +57,8 @@ def is_nobodys(cohort: Tally) -> bool:
     crawler = follows_links or (
         mostly("scripts") and not mostly("timer_rhythm", "inhuman_rate", "churning_addresses")
     )
-    return rival or scanner or crawler
+    at_work = all(map(mostly, ("timer_rhythm", "inhuman_rate", "dominant_devices")))
+    return rival or scanner or (crawler and not at_work)
 
 
 def is_aimed(case: Case) -> bool:
@@ -80,7 +81,7 @@ def profiting(spread: pl.DataFrame, all_clicks: int) -> pl.Series:
     favoured = large & (share * (1 - size) >= _LEAST_ODDS * size * (1 - share))
     favoured &= share_surprise(share, size, total) >= _LEAST_SURPRISE
     rows = spread.with_columns(favoured=favoured, share=share)
-    most = (pl.col("share") * pl.col("favoured")).sum().over("source") >= _PROFITING
+    most = (pl.col("share") * pl.col("favoured")).sum().over("source") >= _WORKING_FOR
     return rows.select(blamed=pl.col("favoured") & most).to_series()
 
 

@@ -1,6 +1,5 @@
 """Cohorts inside one publisher: each is fitted from a seed, and weighed."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ import polars as pl
 from detector.review.contrasts import one_period, one_placement
 from detector.review.conviction import CONVERSIONS, MIXED, Fact, strongest, weight_of
 from detector.review.evidence import Judge
+from detector.review.extent import SURE, extent
 from detector.review.features import LAG_CLASSES
 from detector.review.mixture import Profile, fit_profile
 from detector.review.quality import Bands, apart
@@ -21,11 +21,6 @@ from detector.review.statistics import TINY, Floats, Mask
 from detector.review.tables import Backend, Lazy
 from detector.review.tally import Tally
 
-SURE = 0.8
-"""A click is charged when its chance of being in a convicted cohort is this high."""
-_LIKELY, _FILL = 0.5, 0.8
-"""So is one that is more likely in it than not, until this share of the cohort's size has been charged."""
-_PURE = 0.85
 _OUTSIDE = 0.03
 _SAME_COHORT = 0.8
 _ANCHORED = 0.3
@@ -52,6 +47,17 @@ class Case:
 
 
 def cases_of(publisher: int, sample: Sample, seeds: list[Seed], judge: Judge) -> Iterator[Case]:
+    """Guesses at the same hidden clicks must not add up, so only the strongest is kept."""
+    whole, guessed = sample.clicks, list[Floats]()
+    fitted = sorted(_fitted(publisher, sample, seeds, judge), key=lambda each: -weight_of(each[0].facts))
+    for case, membership in fitted:
+        clicks = whole * membership
+        if not any(clicks @ other >= _MOSTLY * min(clicks.sum(), whole @ other) for other in guessed):
+            guessed += [membership] * any(fact.code == MIXED for fact in case.facts)
+            yield case
+
+
+def _fitted(publisher: int, sample: Sample, seeds: list[Seed], judge: Judge) -> Iterator[tuple[Case, Floats]]:
     """A cohort that is beyond doubt is taken out, so that it neither hides nor taints the next."""
     everything, whole = sample.tally(np.ones(len(sample.clicks))), sample.clicks
     for seed in seeds:
@@ -97,30 +103,15 @@ def cases_of(publisher: int, sample: Sample, seeds: list[Seed], judge: Judge) ->
                 rise=rise,
                 most_people=_most_people(rest, judge),
             )
-            least = _least_chance(sample, membership)
-            profile = replace(profile, bias=profile.bias - math.log(least / (1 - least)))
-            facts += _mixed(sample, membership, least)
-        yield Case(publisher, seed, facts, likely, rest, bands, _focus(sample, membership), profile)
+            least_odds, caveats = extent(sample.clicks, membership, facts, rest)
+            profile, facts = replace(profile, bias=profile.bias - least_odds), [*facts, *caveats]
+        yield (
+            Case(publisher, seed, facts, likely, rest, bands, _focus(sample, membership), profile),
+            membership * (sample.clicks > 0),
+        )
         if weight_of(facts) >= _SETTLED:
             sample.leave_out(membership >= SURE)
             everything = sample.tally(np.ones(len(whole)))
-
-
-def _least_chance(sample: Sample, membership: Floats) -> float:
-    """Of a click that is charged. Where the sure are too few for the cohort's size, the likeliest follow."""
-    order = np.argsort(-membership, kind="stable")
-    filled = np.searchsorted(np.cumsum(sample.clicks[order]), _FILL * sample.clicks @ membership)
-    return float(np.clip(membership[order[min(int(filled), len(order) - 1)]], _LIKELY, SURE))
-
-
-def _mixed(sample: Sample, membership: Floats, least: float) -> list[Fact]:
-    """A publisher must be told when many of the charged clicks are likely to be people's."""
-    charged = sample.clicks * (membership > least)
-    if charged @ membership >= _PURE * charged.sum():
-        return []
-    return [
-        Fact(MIXED, MIXED, 0.0, float(sample.clicks @ membership), float(charged @ membership), charged.sum())
-    ]
 
 
 def _start(sample: Sample, seed: Seed, cut: Mask, everything: Tally) -> Floats:

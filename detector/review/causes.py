@@ -5,6 +5,7 @@ from dataclasses import dataclass
 _ANY_APP = "few_user_agents no_device_id no_impression"
 _ANY_VISITOR = f"{_ANY_APP} one_platform"
 _ANY_SITE = f"{_ANY_VISITOR} dear_campaigns"
+_STRANGERS = "one_click_devices one_visit_devices at_night flagged_crowd few_conversions"
 _GROWTH = "surge steady_rise lasting_rise new_traffic"
 
 
@@ -14,7 +15,7 @@ class Cause:
     """It is possible only where one of these is found."""
     explains: frozenset[str]
     converting: bool = False
-    """It is possible only where the clicks convert as people's do, or better."""
+    """It is possible only where conversions show that there are people among the clicks."""
 
     @property
     def low_intent(self) -> bool:
@@ -38,9 +39,9 @@ INNOCENT_CAUSES = {
         _ANY_VISITOR,
     ),
     "a crowd at an odd hour": _cause("surge steady_rise bursts", "at_night one_visit_devices"),
-    "a viral link": _cause(
-        "surge bursts", "one_click_devices one_visit_devices at_night flagged_crowd few_conversions"
-    ),
+    "a viral link": _cause("surge bursts", _STRANGERS),
+    "a link that stays on a front page": _cause("steady_rise", _STRANGERS, converting=True),
+    "a promotion": _cause("lasting_rise", "few_conversions", "", converting=True),
     "conversions reported in batches": _cause("alike_conversions", "surge bursts one_period"),
     "idle tapping": _cause(
         "busy_devices very_busy_devices dominant_devices",

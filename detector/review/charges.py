@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import narwhals as nw
+import numpy as np
 import polars as pl
 
 from detector.review.blame import FOCUSED, could_be_anyones, is_aimed, is_nobodys, passing_botnets, profiting
@@ -104,13 +105,14 @@ class Charges:
         spread = spread.join(self._sizes, on="publisher").sort("source", "publisher")
         numbers: dict[tuple[int, int], int] = {}
         rows = []
-        spread = spread.with_columns(profits=profiting(spread, int(self._sizes["size"].sum())))
-        alike = pl.col("profits").sum().over("publisher").alias("alike")
-        for number, publisher, profits, count in spread.select(
-            "source", "publisher", "profits", alike
+        somebodys = np.array([not is_nobodys(each.cohort) for each in sources])[spread["source"]]
+        profit = profiting(spread, int(self._sizes["size"].sum())) & pl.Series(somebodys)
+        spread = spread.select("source", "publisher", profits=profit)
+        for number, publisher, profits, alike in spread.with_columns(
+            alike=pl.sum("profits").over("publisher")
         ).iter_rows():
             source = sources[number]
-            blamed = profits and _is_blamed(publisher, source, count)
+            blamed = profits and _is_blamed(publisher, source, alike)
             at = numbers.setdefault((number, publisher if blamed else MISSING), len(self.convictions))
             if at == len(self.convictions):
                 level, key = ("publisher", publisher) if blamed else (source.level, source.key)

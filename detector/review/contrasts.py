@@ -6,18 +6,19 @@ from detector.review.conviction import Fact, strength_of
 from detector.review.features import Features
 from detector.review.peers import Peers
 from detector.review.quality import converts
-from detector.review.records import DAY, HOUR
+from detector.review.records import DAY
 from detector.review.statistics import TINY, best_range, count_surprise, excess_share, share_surprise
 from detector.review.tally import Tally
 from detector.review.traits import CROWD, ENOUGH_DEVICES, HOUSEHOLD, Rarity
 
+RISES = ("surge", "steady_rise", "lasting_rise", "new_traffic")
 _MOSTLY = 0.5
 WIDEST_SHARE = 0.7
 """What more of a publisher's other clicks have than this marks nothing."""
-_QUANTILES = (0.025, 0.2, 0.8, 0.975)
-"""Of a cohort's times: the outer two bound it, and the inner two its bulk."""
-_STEADY_HOURS, _LEVEL = 3, 0.52
-"""The bulk takes 0.63 of the whole time at a constant rate, and about 0.4 at one that peaks and decays."""
+_QUANTILES = (0.025, 0.2, 0.5, 0.8, 0.975)
+"""Of a cohort's times. The outer two bound it, and the next two its bulk."""
+_LEAST_SLOTS, _DECAYING = 3, 1.7
+"""The second half of a steady rise takes as long as the first, that of a viral one 3 times as long."""
 _QUIET_SHARE = 0.15
 _FROM_NOTHING = 0.1
 _PAGES_DIFFER = 0.1
@@ -36,7 +37,9 @@ def contrasts(cohort: Tally, rest: Tally, features: Features) -> list[Fact]:
 def _rise(cohort: Tally, rest: Tally, features: Features) -> list[Fact]:
     """The publisher's traffic while the cohort was there, against its own at other times."""
     so_far, slots = np.cumsum(cohort.slots), features.peers.slots
-    first, early, late, last = np.searchsorted(so_far, np.multiply(_QUANTILES, so_far[-1]))
+    # In slots, and in parts of one.
+    times = np.interp(np.multiply(_QUANTILES, so_far[-1]), np.r_[0, so_far], np.arange(len(slots) + 1))
+    first, early, _, late, last = np.minimum(times.astype(np.int64), len(slots) - 1)
     during = np.zeros(len(slots), np.bool_)
     during[first : last + 1] = True
     clicks, usual = cohort.slots + rest.slots, (cohort.strata + rest.strata) @ features.peers.rhythms
@@ -45,9 +48,9 @@ def _rise(cohort: Tally, rest: Tally, features: Features) -> list[Fact]:
     observed = clicks[during].sum()
     expected = usual[during].sum() * clicks[~during].sum() / usual[~during].sum()
     # A link that goes viral peaks and is over in a day, and a new publisher has nothing to rise from.
-    bulk, whole = (slots[[late, last]] - slots[[early, first]]) * features.slot_width
-    if bulk < DAY:
-        level = whole >= _STEADY_HOURS * HOUR and bulk >= _LEVEL * whole
+    if (slots[late] - slots[early]) * features.slot_width < DAY:
+        rising, falling = np.diff(times[::2])
+        level = rising + falling >= _LEAST_SLOTS and falling <= _DECAYING * rising
         code, rarity = "steady_rise" if level else "surge", Rarity.UNUSUAL
     elif rest.clicks < _FROM_NOTHING * cohort.clicks:
         code, rarity = "new_traffic", Rarity.OCCASIONAL

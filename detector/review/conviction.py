@@ -6,6 +6,7 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from detector.review.causes import INNOCENT_CAUSES
+from detector.review.quality import converts
 from detector.review.statistics import Floats, discovery_threshold
 from detector.review.traits import Rarity
 
@@ -83,7 +84,7 @@ def weight_of(facts: list[Fact]) -> float:
         return counted + sum(fact.strength for fact in others)
 
     codes = {fact.code for fact in facts}
-    converting = "too_many_conversions" in codes or any(fact.strength < 0 for fact in facts)
+    converting = any(fact.family == CONVERSIONS and converts(fact.observed, fact.expected) for fact in facts)
     barren = any(fact.family == CONVERSIONS and fact.strength >= _LOW_INTENT for fact in facts)
     possible = [
         each

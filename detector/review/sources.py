@@ -47,9 +47,10 @@ def convict_sources(
         backend.keep(sums.select("publisher", quality=quality)), on="publisher"
     ).with_columns(
         due=nw.col("due") * nw.col("quality"),
+        machine=nw.col("busy_devices") | nw.col("churning_addresses") | nw.col("scripts"),
         target=case(nw.col("campaign_sought"), nw.col("campaign"), MISSING),
     )
-    # A subnet of nothing but busy machines is one source, which its parts would not show to be roaming.
+    # A subnet of nothing but machines is one source, which its parts would not show to be roaming.
     for level, whole in (("subnet", True), *((level, False) for level in LEVELS)):
         keys, tested = _candidates(backend, table, level, whole)
         if keys.is_empty():
@@ -66,22 +67,20 @@ def convict_sources(
 
 
 def _candidates(backend: Backend, table: Lazy, level: str, whole: bool) -> tuple[pl.DataFrame, int]:
-    """The sources worth a closer look, and how many were tested. With `whole`, those of busy machines."""
+    """The sources worth a closer look, and how many were tested. With `whole`, those of machines."""
     known = table.filter(nw.col(level) != MISSING)
     large = known.group_by(level).agg(nw.len()).filter(nw.col("len") >= LEAST_CLICKS)
     sums = known.join(large, on=level, how="semi").group_by(level)
     tallies = sums.agg(
         nw.len(),
         nw.col("due").sum(),
-        counted(nw.col("converted", "busy_devices", *_TELLING)),
+        counted(nw.col("converted", "machine", *_TELLING)),
         nw.col("address").n_unique().alias("addresses"),
     )
     marked, testable = nw.max_horizontal(_TELLING) >= _MARKED * nw.col("len"), nw.col("due") >= _LEAST_DUE
     suspect = marked | (nw.col("converted") <= _FEW * nw.col("due"))
     if whole:
-        marked = (nw.col("busy_devices") >= _MARKED * nw.col("len")) & (
-            nw.col("addresses") >= _SEVERAL_ADDRESSES
-        )
+        marked = (nw.col("machine") >= _MARKED * nw.col("len")) & (nw.col("addresses") >= _SEVERAL_ADDRESSES)
         suspect = testable = marked
     tested = backend.fetch(tallies.filter(marked | testable).select(level, "len", suspect=suspect))
     return tested.filter("suspect").top_k(_MOST_CANDIDATES, by=["len", level]).select(level), len(tested)

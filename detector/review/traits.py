@@ -53,6 +53,7 @@ class Trait:
         return 0.9 if self.rarity <= Rarity.OCCASIONAL or self.ramp[0] > 0.5 else 0.5
 
 
+# Where two of a family weigh the same, the later is the one that counts.
 TRAITS = (
     Trait(
         "inhuman_rate",
@@ -63,6 +64,13 @@ TRAITS = (
         "{limits.inhuman_hour} in an hour",
         (0.5, 0.9),
         proven=True,
+    ),
+    Trait(
+        "flagged_crowd",
+        "device",
+        Rarity.RARE,
+        "A crowd comes and goes unlike a publisher's readers",
+        "were flagged as they arrived, in a crowd that comes and goes unlike readers",
     ),
     Trait(
         "very_busy_devices",
@@ -127,13 +135,6 @@ TRAITS = (
         "The live pass flagged the devices again and again",
         "came from devices that had most of their clicks flagged as they arrived",
         proven=True,
-    ),
-    Trait(
-        "flagged_crowd",
-        "device",
-        Rarity.RARE,
-        "A crowd comes and goes unlike a publisher's readers",
-        "were flagged as they arrived, in a crowd that comes and goes unlike readers",
     ),
     Trait(
         "timer_rhythm",

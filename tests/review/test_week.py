@@ -16,7 +16,7 @@ GUILTY = {
 }
 """Each is a label and its publisher, with evidence that its finding must have."""
 PASSING = {"adware": {"few_conversions"}, "warming": {"convicted_devices"}, "crawler": {"busy_devices"}}
-HONEST = ["small buttons", "viral link", "launch", "forum"]
+HONEST = ["small buttons", "viral link", "launch", "forum", "promotion"]
 SITES = [f"site-{number}" for number in range(30)]
 
 
@@ -31,7 +31,7 @@ def _add_guilty(market):
     add("forged installs", 200, market.devices(1500), lag=lags, delay=delays)
     sudden = random.uniform(1.2, 2.5, 1400)
     add("overlay", 1200, market.people(1500)[:1400], rate=0.004, delay=sudden, time=market.times(1400, 3))
-    add("bought traffic", 4000, market.people(4000)[:3600], rate=0, time=market.times(3600, 3))
+    add("bought traffic", 4000, market.devices(3600), rate=0, time=market.times(3600, 3))
 
     taps, times = market.devices(400), market.times(400)
     add("stacked ads", 500, taps, rate=0, time=times + 0.1, campaign_id=random.choice(CAMPAIGNS[::2], 400))
@@ -64,7 +64,7 @@ def _add_passing(market):
 
 def _add_honest(market):
     random, rate = market.random, CONVERSION_RATE
-    for label in ("small buttons", "viral link", "forum"):
+    for label in ("small buttons", "viral link", "forum", "promotion"):
         market.add(label, label, market.people(700))
     market.add(
         "small buttons",
@@ -76,6 +76,9 @@ def _add_honest(market):
     spike = 2 * DAY + 12 * HOUR + random.gamma(2, HOUR, 2000)
     market.add("viral link", "viral link", market.devices(2000), rate=rate / 3, time=spike)
     market.add("launch", "launch", market.people(1000)[:1000], time=market.times(1000, 4))
+    market.add(
+        "promotion", "promotion", market.people(1500)[:1500], rate=rate / 4, time=market.times(1500, 3)
+    )
     market.add("forum", "forum", market.drawn(market.devices(8), 300), rate=rate / 2)
 
 
