@@ -143,7 +143,8 @@ class FindingWriter:
         """Counted again on the very clicks that are charged, which can be listed, wherever that shows it."""
         facts = {fact.family: fact for fact in recounted if fact.strength > 0}
         for fact in (each for each in convicting if each.strength > 0 or each.code == MIXED):
-            if fact.code in _BEYOND_THE_FINDING or (fact.family not in facts and len(facts) < _LEAST_FACTS):
+            wanted = fact.family == CONVERSIONS or len(facts) < _LEAST_FACTS
+            if fact.code in _BEYOND_THE_FINDING or (wanted and fact.family not in facts):
                 facts[fact.family] = fact
 
         def plainness(fact: Fact) -> float:
