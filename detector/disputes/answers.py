@@ -271,11 +271,16 @@ def _sums() -> list[pl.Expr]:
     cost = pl.col("cost_micros")
     return [
         pl.len().alias("clicks"),
-        (cost.sum() / MICROS).alias("cost"),
+        _whole(cost.sum()).alias("cost"),
         _FRAUD.mean().round(4).alias("fraud_share"),
         *(part.sum().alias(f"{name}_clicks") for name, part in parts.items()),
-        *(((cost * part).sum() / MICROS).alias(f"{name}_cost") for name, part in parts.items()),
+        *(_whole((cost * part).sum()).alias(f"{name}_cost") for name, part in parts.items()),
     ]
+
+
+def _whole(millionths: pl.Expr) -> pl.Expr:
+    """Polars may multiply by a reciprocal, which leaves stray digits."""
+    return (millionths / MICROS).round(6)
 
 
 def _overall(rows: pl.DataFrame) -> Answer:

@@ -152,14 +152,15 @@ def test_it_voids_copies_that_no_live_pass_saw_and_says_what_is_missing_and_imma
 
 
 def test_each_receiver_hears_of_a_costly_finding_once_and_a_dead_one_later():
+    least = lines("scan.jsonl")[1]["cost"] + 0.01
     with webhook() as alive, webhook() as dead:
         dead.status = 503
-        notify = "--set", f"notify.urls={alive.url} {dead.url}", "--set", "notify.min_cost=500"
+        notify = "--set", f"notify.urls={alive.url} {dead.url}", "--set", f"notify.min_cost={least}"
         output, _, findings = review(*notify)
         assert "1 did not get through" in output
         dead.status = 200
         _, _, again = review(*notify, "--from", "2027-01-02T05:00")
-    [costly] = (each for each in findings.values() if each["cost"] >= 500)
+    [costly] = (each for each in findings.values() if each["cost"] >= least)
     assert len(findings) > 1
     assert again[costly["subject"]]["finding_id"] != costly["finding_id"]
     assert [len(each.received) for each in (alive, dead)] == [1, 1]
