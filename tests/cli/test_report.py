@@ -51,8 +51,10 @@ def folder(tmp_path, monkeypatch):
 
 def test_the_topic_gives_the_answer_that_a_scan_gives(topic, clicks, folder):
     clicks.write_parquet("clicks.parquet")
-    detector("scan", "clicks.parquet", "--report", "scan.html", "--set", "review.enabled=false")
-    output = detector("report", *topic)
+    # Only a scan can go back and score the warm-up, which ends within the first hour.
+    period = "--from", "2026-03-02T10:00Z"
+    detector("scan", "clicks.parquet", *period, "--report", "scan.html", "--set", "review.enabled=false")
+    output = detector("report", *topic, *period)
     assert "Hold payment on" in output
     assert "Unreviewed" in output
     assert pl.read_csv("report-publishers.csv").equals(pl.read_csv("scan-publishers.csv"))
