@@ -31,7 +31,8 @@ def could_be_anyones(cohort: Tally, facts: list[Fact], alike: int) -> bool:
     It has so many sources `alike`, this one among them.
     """
     slight = cohort.clicks < _ONE_VISIT or weight_of(facts) < _BEYOND_DOUBT
-    return slight and cohort.devices < _SEVERAL_DEVICES and alike < HOUSEHOLD
+    lone = slight and cohort.devices < _SEVERAL_DEVICES
+    return (lone or cohort.clicks < _ONE_VISIT / 2) and alike < HOUSEHOLD
 
 
 def is_nobodys(cohort: Tally) -> bool:

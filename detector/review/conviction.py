@@ -106,4 +106,4 @@ def convicted(cohorts: list[Cohort], tested: int = 0) -> list[Cohort]:
     """The strongest first. The more were tested for each that is found, the more evidence it takes."""
     weights = np.array([weight_of(cohort.facts) for cohort in cohorts])
     least = max(_LEAST_EVIDENCE, discovery_threshold(weights, max(tested, len(cohorts)), _FALSE_SHARE))
-    return [cohorts[at] for at in np.argsort(-weights, kind="stable") if weights[at] >= least]
+    return [cohorts[at] for at in np.argsort(-weights.round(6), kind="stable") if weights[at] >= least]

@@ -21,6 +21,7 @@ LAG_CLASSES = 10
 BINS_PER_DOUBLING = 3
 SHORTEST_DELAY = 0.25
 _CLICK_BINS = 7
+_WEIGHT_STEPS = 2**24
 _SIZE_RATIO = 4
 _UNUSED = ("click", "cost", "conversion_time", "reviewable", "repeated", "overturn")
 _DEDICATED = 0.6
@@ -65,6 +66,14 @@ def _flag(name: str, value: int) -> nw.Expr:
     return nw.col(name).cast(nw.Int64) * value
 
 
+def _one_of(count: nw.Expr) -> nw.Expr:
+    """1 / count, rounded up to a binary fraction. These add up exactly, in any order.
+
+    Otherwise a sum that should be a whole number falls on either side of a limit, from run to run.
+    """
+    return (_WEIGHT_STEPS / count.cast(nw.Float64)).ceil() / _WEIGHT_STEPS
+
+
 def _address_classes(clicks: Lazy) -> Lazy:
     """By subnet, IPv6 or not and how many devices use it, which tells a carrier's from a household's."""
     subnets = clicks.group_by("subnet").agg(nw.col("weight").sum(), nw.col("block").min())
@@ -92,8 +101,8 @@ def extract_features(backend: Backend, judged: Lazy, won: Lazy, fields: list[str
     clicks = with_actors(backend.keep(clicks)).with_columns(visit=nw.col("time") // HOUR)
     # Evidence is counted in devices and visits, or one eager shopper would be a crowd.
     clicks = clicks.with_columns(
-        weight=1 / nw.len().over("actor", "publisher"),
-        visit_weight=1 / nw.len().over("actor", "publisher", "visit"),
+        weight=_one_of(nw.len().over("actor", "publisher")),
+        visit_weight=_one_of(nw.len().over("actor", "publisher", "visit")),
     )
     clicks = backend.keep(clicks.drop("visit", "delay"))
 

@@ -52,10 +52,11 @@ def convict_sources(
     )
     # A subnet of nothing but machines is one source, which its parts would not show to be roaming.
     for level, whole in (("subnet", True), *((level, False) for level in LEVELS)):
-        keys, tested = _candidates(backend, table, level, whole)
+        keys, tested = _machine_rooms(backend, table) if whole else _candidates(backend, table, level)
         if keys.is_empty():
             continue
-        theirs = backend.keep(table.join(backend.send(keys), on=level, how="semi"))
+        theirs = table.join(backend.send(keys), on=level, how="semi")
+        theirs = backend.keep(theirs.filter(nw.col("machine")) if whole else theirs)
         tallies = tally_by(backend, features, theirs, level, across=True)
         sources = [Source(level, key, judge.facts(tally), tally) for key, tally in tallies.items()]
         if guilty := convicted(sources, tested):
@@ -63,24 +64,33 @@ def convict_sources(
                 pl.DataFrame({level: [each.key for each in guilty]}).with_row_index("source")
             )
             yield guilty, theirs.join(numbered, on=level)
-            table = table.join(numbered, on=level, how="anti")
+            table = table.join(theirs.join(numbered, on=level), on="row", how="anti")
 
 
-def _candidates(backend: Backend, table: Lazy, level: str, whole: bool) -> tuple[pl.DataFrame, int]:
-    """The sources worth a closer look, and how many were tested. With `whole`, those of machines."""
+def _machine_rooms(backend: Backend, table: Lazy) -> tuple[pl.DataFrame, int]:
+    """Subnets in which nearly every address is a machine's, and their number."""
+    machine = nw.col("machine").cast(nw.Int32)
+    suspects = table.filter(nw.col("machine"), nw.col("subnet") != MISSING).select("subnet").unique()
+    addresses = table.join(suspects, on="subnet", how="semi").group_by("subnet", "address")
+    subnets = addresses.agg(machine.mean(), nw.len()).group_by("subnet")
+    sums = subnets.agg(nw.col("machine").mean(), nw.col("len").sum(), nw.len().alias("addresses"))
+    rooms = backend.fetch(
+        sums.filter(
+            nw.col("machine") >= _MARKED,
+            nw.col("addresses") >= _SEVERAL_ADDRESSES,
+            nw.col("len") >= LEAST_CLICKS,
+        )
+    )
+    return rooms.top_k(_MOST_CANDIDATES, by=["len", "subnet"]).select("subnet"), len(rooms)
+
+
+def _candidates(backend: Backend, table: Lazy, level: str) -> tuple[pl.DataFrame, int]:
+    """The sources worth a closer look, and how many were tested to find them."""
     known = table.filter(nw.col(level) != MISSING)
     large = known.group_by(level).agg(nw.len()).filter(nw.col("len") >= LEAST_CLICKS)
     sums = known.join(large, on=level, how="semi").group_by(level)
-    tallies = sums.agg(
-        nw.len(),
-        nw.col("due").sum(),
-        counted(nw.col("converted", "machine", *_TELLING)),
-        nw.col("address").n_unique().alias("addresses"),
-    )
+    tallies = sums.agg(nw.len(), nw.col("due").sum(), counted(nw.col("converted", *_TELLING)))
     marked, testable = nw.max_horizontal(_TELLING) >= _MARKED * nw.col("len"), nw.col("due") >= _LEAST_DUE
     suspect = marked | (nw.col("converted") <= _FEW * nw.col("due"))
-    if whole:
-        marked = (nw.col("machine") >= _MARKED * nw.col("len")) & (nw.col("addresses") >= _SEVERAL_ADDRESSES)
-        suspect = testable = marked
     tested = backend.fetch(tallies.filter(marked | testable).select(level, "len", suspect=suspect))
     return tested.filter("suspect").top_k(_MOST_CANDIDATES, by=["len", level]).select(level), len(tested)

@@ -111,7 +111,17 @@ GUILTY = {
 }
 """Each kind of fraud that publishers are behind, and those publishers."""
 PASSING = ["rival", "roaming bot"]
-LOOKALIKES = ["town", "sister sites", "untracked", "outage", "immature", "wrong clock", "wifi", "price list"]
+LOOKALIKES = [
+    "town",
+    "sister sites",
+    "untracked",
+    "outage",
+    "immature",
+    "wrong clock",
+    "late impressions",
+    "wifi",
+    "price list",
+]
 DATA_CENTRE = "203.0.113"
 
 
@@ -189,6 +199,7 @@ def _add_lookalikes(market):
     readers = market.devices(300)
     for number in range(3):
         market.add("sister sites", f"sister-{number}", market.drawn(readers, 400))
+    add("late impressions", market.people(400), delay=0.05)
     add("price list", market.drawn(market.devices(60), 420), hours=(12, 13), rate=2 * CONVERSION_RATE)
     # Guests at an event all open its site for the first time, through one access point.
     add("wifi", market.devices(300).with_columns(ip=pl.lit("192.0.3.1")), hours=(12, 14))

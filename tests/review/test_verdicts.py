@@ -73,7 +73,7 @@ def test_bystanders_lose_none_of_their_own_clicks(clicks):
     assert theirs.select(FRAUD.mean()).item() < 0.002
 
 
-@pytest.mark.parametrize("label", ["wifi", "wrong clock"])
+@pytest.mark.parametrize("label", ["wifi", "late impressions"])
 def test_wrong_live_flags_are_lifted(label, clicks, outcome):
     flagged = clicks.filter(pl.col("live").is_in(["givt", "sivt"]), label=label)
     paid = flagged["category"].null_count()

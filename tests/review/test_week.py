@@ -15,7 +15,12 @@ GUILTY = {
     "own clicks": {"dominant_devices", "dear_campaigns"},
 }
 """Each is a label and its publisher, with evidence that its finding must have."""
-PASSING = {"adware": {"few_conversions"}, "warming": {"convicted_devices"}, "crawler": {"busy_devices"}}
+PASSING = {
+    "adware": {"few_conversions"},
+    "warming": {"convicted_devices"},
+    "crawler": {"busy_devices"},
+    "flood": {"inhuman_rate"},
+}
 HONEST = ["small buttons", "viral link", "launch", "forum", "promotion"]
 SITES = [f"site-{number}" for number in range(30)]
 
@@ -56,6 +61,16 @@ def _add_passing(market):
     random = market.random
     infected = market.drawn(market.devices(60), 600)
     market.add("adware", random.choice(SITES, 600), infected, rate=0, delay=random.uniform(1.1, 1.6, 600))
+    # A bot at home makes nearly all the clicks of its subnet.
+    street = market.devices(6, "198.51.100")
+    market.add(
+        "flood",
+        random.choice(SITES, 900),
+        market.drawn(street[:1], 900),
+        rate=0,
+        time=DAY + random.uniform(0, HOUR, 900),
+    )
+    market.add("neighbours", random.choice(SITES, 10), market.drawn(street[1:], 10))
     # Each machine reads one site, so that only the subnet shows them to be one crawler.
     machines = market.devices(len(SITES), "203.0.113")[np.repeat(np.arange(len(SITES)), 30)]
     times = np.repeat(random.uniform(0, 5 * DAY, len(SITES)), 30) + random.uniform(0, 3 * HOUR, len(machines))
@@ -115,6 +130,6 @@ def test_fraud_that_hides_among_people_costs_no_more_clicks_than_it_made(week):
     assert (charged["label"] == "bought traffic").mean() > 0.5
 
 
-@pytest.mark.parametrize("label", [*HONEST, "honest", "audience of stacked ads"])
+@pytest.mark.parametrize("label", [*HONEST, "honest", "neighbours", "audience of stacked ads"])
 def test_people_are_paid_for(label, week):
     assert week[1].filter(pl.col("label") == label).select(FRAUD.mean()).item() < 0.02

@@ -13,7 +13,7 @@ from detector.settings import Settings
 from detector.signals.declaration import Basis, Evidence, rule
 from detector.signals.shared import keys
 from detector.signals.shared.exemptions import chargeable
-from detector.signals.shared.timing import delay, hasty
+from detector.signals.shared.timing import LATEST_CLICKS, delay, hasty
 from detector.state.aggregators import (
     Proportion,
     RecentProportion,
@@ -23,7 +23,6 @@ from detector.state.batch import SETTINGS
 from detector.state.inputs import Derived, derived
 
 _ACCIDENT_SHARE = 0.3  # of clicks, in a game whose ads lie under the player's thumb
-_LATEST_CLICKS = 200
 # How much likelier than accidents a habit must be. Five taps of five convict a device, and eight a publisher.
 _DEVICE_ODDS, _PUBLISHER_ODDS = 200, 10_000
 
@@ -42,7 +41,7 @@ def _is_habit(taps: Proportion, hasty: Mask, least_share: float, least_odds: flo
 _timed = Derived(np.isfinite, delay)
 
 
-@derived(RecentProportion("taps", keys.DEVICE, _LATEST_CLICKS, hasty, _timed), hasty)
+@derived(RecentProportion("taps", keys.DEVICE, LATEST_CLICKS, hasty, _timed), hasty)
 def _devices_habit(taps: Proportion, hasty: Mask) -> Mask:
     return _is_habit(taps, hasty, _ACCIDENT_SHARE, _DEVICE_ODDS)
 
@@ -53,7 +52,7 @@ _of_the_rest = Derived(lambda timed, habit: timed & ~habit, _timed, _devices_hab
 
 @rule(
     _devices_habit,
-    RecentProportion("taps", keys.PUBLISHER, _LATEST_CLICKS, hasty, _of_the_rest),
+    RecentProportion("taps", keys.PUBLISHER, LATEST_CLICKS, hasty, _of_the_rest),
     hasty,
     delay,
     chargeable,

@@ -9,7 +9,7 @@ import numpy as np
 
 from detector.settings import Settings
 from detector.signals.shared import keys
-from detector.state.aggregators import Commonest, Previous
+from detector.state.aggregators import Commonest, Previous, Proportion, RecentProportion
 from detector.state.arrays import Floats, Mask, Rows
 from detector.state.batch import COLUMNS, SETTINGS, TIMES
 from detector.state.clock import from_two_clocks
@@ -22,6 +22,11 @@ from detector.units import DAY, MICROS, MINUTE
 _LONGEST_DELAY = 30 * DAY  # the usual attribution window
 _MOST_AHEAD = 25 * MINUTE  # just short of the least that a mix-up of time zones gives
 _USUAL_DELAY = MINUTE
+LATEST_CLICKS = 200
+_LEAST_BACKDATED, _BACKDATED_SHARE = (
+    5,
+    0.05,
+)  # of a publisher's latest; about what a clock 3 s ahead backdates
 _LEAST_SPAN = 10  # in a busy stream of whole seconds, real impressions coincide for a moment
 
 
@@ -78,12 +83,34 @@ _constants = (
 
 
 @derived(_sent_delay, COLUMNS, TIMES, *_constants)
-def delay(delays: Any, columns: Columns, times: Rows, on_publisher: Mask, in_stream: Mask) -> Any:
+def _stated_delay(delays: Any, columns: Columns, times: Rows, on_publisher: Mask, in_stream: Mask) -> Any:
     """NaN where the impression's time is missing, absurd, or a constant that stands for "unknown"."""
     clicked = columns.timestamps_us / MICROS
     absurd = (delays <= -_MOST_AHEAD) | (delays >= _LONGEST_DELAY)
     absurd |= from_two_clocks(clicked - delays, clicked, times["clock"])
     return np.where(absurd | on_publisher | in_stream, np.nan, delays)
+
+
+# By more than a time in whole seconds explains.
+_backdated = Derived(lambda delays: delays < -1, _stated_delay)
+_timed = Derived(np.isfinite, _stated_delay)
+_not_after = Derived(lambda delays: delays < 1, _stated_delay)
+
+
+@derived(
+    _stated_delay,
+    RecentProportion("backdated", keys.PUBLISHER, LATEST_CLICKS, _backdated, _timed),
+    RecentProportion("backdated_of_hasty", keys.PUBLISHER, LATEST_CLICKS, _backdated, _not_after),
+)
+def delay(delays: Any, of_all: Proportion, of_hasty: Proportion) -> Any:
+    """NaN too where the publisher's clock runs ahead, which moves all of its delays back.
+
+    Injected clicks crowd the moment of the impression instead. The review judges the backdated ones.
+    """
+    ahead = of_all.hits >= np.maximum(_LEAST_BACKDATED, _BACKDATED_SHARE * of_all.trials)
+    # People who take their time still click after the impression.
+    ahead &= of_all.trials - of_all.hits >= 1
+    return np.where(ahead & (2 * of_hasty.hits >= of_hasty.trials), np.nan, delays)
 
 
 @derived(delay, COLUMNS, TIMES, _impression_us)

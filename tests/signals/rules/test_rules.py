@@ -81,6 +81,15 @@ def test_click_times_cut_to_whole_seconds_get_the_benefit_of_the_doubt():
     assert found[50:] == ["", "", "click_before_impression"]
 
 
+def test_a_publisher_whose_clock_runs_ahead_is_soon_spared_and_injected_clicks_are_not():
+    seconds, waits = np.arange(400) + 0.5, np.random.default_rng(1).lognormal(2, 1, 400)
+    ahead = codes(seconds, publisher_id="p", delay=waits - 8)
+    assert "click_before_impression" in ahead[:20]
+    assert not any(ahead[20:])
+    injected = codes(seconds, publisher_id="p", delay=np.tile([0.1, 0.1, 0.1, 0.1, -8], 80))
+    assert set(injected[20:]) == {"click_too_soon", "click_before_impression"}
+
+
 def test_in_whole_minutes_nothing_is_a_double_click():
     seconds = [0] * 60 + [7.5] + [60] * 60
     found = codes(seconds, device_id=names("d", [number % 30 for number in range(121)]), campaign_id="c")
