@@ -25,14 +25,14 @@ _ONE_VISIT = 100
 _SEVERAL_DEVICES, _BEYOND_DOUBT = 2.5, 6.5
 
 
-def could_be_anyones(cohort: Tally, facts: list[Fact], alike: int) -> bool:
+def could_be_anyones(cohort: Tally, facts: list[Fact], here: float, alike: int) -> bool:
     """Any publisher may meet a keen visitor or two, so it takes more to blame it for those than to deduct.
 
-    It has so many sources `alike`, this one among them.
+    So many of the cohort's clicks are `here`, and it has so many sources `alike`, this one among them.
     """
-    slight = cohort.clicks < _ONE_VISIT or weight_of(facts) < _BEYOND_DOUBT
+    slight = here < _ONE_VISIT or weight_of(facts) < _BEYOND_DOUBT
     lone = slight and cohort.devices < _SEVERAL_DEVICES
-    return (lone or cohort.clicks < _ONE_VISIT / 2) and alike < HOUSEHOLD
+    return (lone or here < _ONE_VISIT / 2) and alike < HOUSEHOLD
 
 
 def is_nobodys(cohort: Tally) -> bool:

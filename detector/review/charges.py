@@ -44,9 +44,9 @@ class Conviction:
         return self.level == "publisher" and any(fact.family == "ring" for fact in self.facts)
 
 
-def _is_blamed(publisher: int, found: Source | Case, alike: int = 1) -> bool:
+def _is_blamed(publisher: int, found: Source | Case, here: float, alike: int = 1) -> bool:
     return publisher != MISSING and not (
-        is_nobodys(found.cohort) or could_be_anyones(found.cohort, found.facts, alike)
+        is_nobodys(found.cohort) or could_be_anyones(found.cohort, found.facts, here, alike)
     )
 
 
@@ -107,12 +107,12 @@ class Charges:
         rows = []
         somebodys = np.array([not is_nobodys(each.cohort) for each in sources])[spread["source"]]
         profit = profiting(spread, int(self._sizes["size"].sum())) & pl.Series(somebodys)
-        spread = spread.select("source", "publisher", profits=profit)
-        for number, publisher, profits, alike in spread.with_columns(
+        spread = spread.select("source", "publisher", "clicks", profits=profit)
+        for number, publisher, here, profits, alike in spread.with_columns(
             alike=pl.sum("profits").over("publisher")
         ).iter_rows():
             source = sources[number]
-            blamed = profits and _is_blamed(publisher, source, alike)
+            blamed = profits and _is_blamed(publisher, source, here, alike)
             at = numbers.setdefault((number, publisher if blamed else MISSING), len(self.convictions))
             if at == len(self.convictions):
                 level, key = ("publisher", publisher) if blamed else (source.level, source.key)
@@ -135,7 +135,11 @@ class Charges:
         passing = passing_botnets(self._backend, self._features.table, charged, cases)
         self._add(charged.with_columns(conviction=nw.col("case") + len(self.convictions)))
         for number, case in enumerate(cases):
-            blamed = _is_blamed(case.publisher, case) and not is_aimed(case) and number not in passing
+            blamed = (
+                _is_blamed(case.publisher, case, case.cohort.clicks)
+                and not is_aimed(case)
+                and number not in passing
+            )
             self.convictions.append(Conviction("publisher", case.publisher, blamed, case.facts))
 
     def _charge_botnets(self) -> None:
