@@ -11,7 +11,7 @@ from pathlib import Path
 STAGED = "_staged"
 """Holds what is being written. Spark and Hive pass over a name that starts with `_`."""
 
-_OWNERS_FOLDER, _OWNERS_FILE = 0o700, 0o600
+_OWNERS_FOLDER, OWNERS_FILE = 0o700, 0o600
 
 
 class Store:
@@ -51,7 +51,7 @@ class Store:
         path = self.root / name
         self._make_folders(path.parent)
         try:
-            with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, _OWNERS_FILE), "wb") as file:
+            with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, OWNERS_FILE), "wb") as file:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())

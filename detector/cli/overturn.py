@@ -44,6 +44,7 @@ def overturn(
     settings = settings_from(config, assignments, flags={"archive.path": archive})
 
     from detector.archive.reading import Archive as Folder
+    from detector.archive.turns import taking_turn
     from detector.disputes import overturning
     from detector.disputes.answers import Answers
     from detector.disputes.lookup import Lookup
@@ -51,17 +52,18 @@ def overturn(
     from detector.messages.wire import encode_lines
     from detector.report.summary import new_console
 
-    lookup = Lookup(Folder(archive_from(settings)), settings)
-    decisions = lookup.log
+    root = archive_from(settings)
     if not listing:
         request = overturning.Request(
             "click" if finding is None else "finding", given, by.strip(), reason.strip()
         )
-        decisions = [
-            overturning.undo(lookup, request) if undo else overturning.overturn(lookup, request, until_us)
-        ]
-        lookup = Lookup(lookup.archive, settings)
-    shown = list(map(Answers(lookup, None).decision, decisions))
+        with taking_turn(root):
+            lookup = Lookup(Folder(root), settings)
+            made = (
+                overturning.undo(lookup, request) if undo else overturning.overturn(lookup, request, until_us)
+            )
+    lookup = Lookup(Folder(root), settings)
+    shown = list(map(Answers(lookup, None).decision, lookup.log if listing else [made]))
     if as_json:
         sys.stdout.buffer.write(encode_lines(shown))
         return

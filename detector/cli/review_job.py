@@ -12,6 +12,7 @@ from rich.console import Console
 from detector.archive.blocked import keep_blocked
 from detector.archive.reading import Archive
 from detector.archive.statements import Basis, Statement, read_statement, summaries
+from detector.archive.turns import taking_turn
 from detector.archive.view import View
 from detector.billing.period import Period
 from detector.errors import DetectorError, UsageError
@@ -42,12 +43,17 @@ class ReviewJob:
     blocklist: Path | None
 
     def review(self, period: Period, *, keeping: bool, publishing: bool) -> None:
-        archive = Archive(self.root)
-        view = View(archive, self.settings)
-        notifier = Notifier(view.settings)
-        statement = self._run(archive, view, basis_now(archive, view, period), keeping=keeping)
-        if keeping:
-            told = tell(archive.store, statement, view.settings, notifier, publishing=publishing)
+        notifier = Notifier(self.settings)
+        with ExitStack() as turn:
+            if keeping:
+                turn.enter_context(taking_turn(self.root))
+            archive = Archive(self.root)
+            view = View(archive, self.settings)
+            basis = basis_now(archive, view, period)
+            statement = self._run(archive, view, basis, turn=turn if keeping else None)
+        if keeping and (publishing or notifier.receivers):
+            with taking_turn(self.root):
+                told = tell(archive.store, statement, view.settings, notifier, publishing=publishing)
             summary.print_lines(self._console, told)
 
     def reproduce(self, statement_id: str) -> None:
@@ -80,9 +86,10 @@ class ReviewJob:
         view: View,
         basis: Basis,
         *,
-        keeping: bool = False,
+        turn: ExitStack | None = None,
         original: Statement | None = None,
     ) -> Statement:
+        """Only with a `turn` does it change the archive."""
         settings, blocklists = view.settings, blocklist_targets(self.blocklist)
         targets, inputs = self.targets | blocklists, settings.files(self.config)
         # Today's block list is a file of `rules.lists`, and is there to be replaced.
@@ -94,6 +101,9 @@ class ReviewJob:
         self._make_pages_folder()
         with ExitStack() as stack:
             outputs = stack.enter_context(open_outputs(targets, inputs, hold_streams=True))
+            if turn:
+                # It ends before anything is printed, since a pipe's reader may be slow, or may overturn.
+                stack.push(turn)
             scratch = Path(stack.enter_context(TemporaryDirectory(prefix="detector-")))
             progress = stack.enter_context(Progress(summary.new_console(stderr=True)))
             settlement = Settlement(archive, settings, basis, scratch)
@@ -120,7 +130,7 @@ class ReviewJob:
             if original:
                 _require_same(archive, original, statement)
                 statement = original
-            origin = settlement.origin(statement, outcome, kept=keeping, reproduced=bool(original))
+            origin = settlement.origin(statement, outcome, kept=bool(turn), reproduced=bool(original))
             writing.finish(origin)
             done = []
             if blocklist:
@@ -128,7 +138,7 @@ class ReviewJob:
                 outputs[LISTS].write(blocklist.as_lists(entries))
                 outputs[PLAIN].write(blocklist.as_text(entries))
                 done += blocklist.notes(entries)
-            if keeping:
+            if turn:
                 settlement.keep(statement, outcome, findings)
                 if blocklist:
                     keep_blocked(archive.store, entries)

@@ -166,6 +166,7 @@ class _Scan:
         """The clicks are reviewed as the archive holds them, so that its later reviews agree."""
         from detector.archive.reading import Archive
         from detector.archive.statements import is_kept
+        from detector.archive.turns import taking_turn
         from detector.archive.view import View
         from detector.notifications import Notifier
         from detector.review.spool import Spool
@@ -179,6 +180,7 @@ class _Scan:
         for judged in self._progress.judging(self._clicks, self.engine, then="archiving and reviewing"):
             spool.add(*addition.add_clicks(*judged))
         added = self._commit(addition)
+        self._stack.enter_context(taking_turn(job.archive))
         archive = Archive(job.archive, Archive(job.archive).cut.only(added.sources))
         view = View(archive, job.settings)
         basis = basis_now(archive, view, job.period, all_history=True)
