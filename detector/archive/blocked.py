@@ -5,20 +5,21 @@ from typing import Any
 
 import polars as pl
 
+from detector.archive.records import table_location
 from detector.archive.statements import FOLDER
 from detector.archive.store import Store
 
 KEY = ["kind", "value", "publisher_id"]
 BLOCKED = pl.Schema({**dict.fromkeys((*KEY, "finding", "subject_key"), pl.String), "last_us": pl.Int64})
 
-_NAME = f"{FOLDER}/blocked-v1.pq"
+_FILE = "blocked-v1.pq"
+_NAME = f"{FOLDER}/{_FILE}"
 
 
 def read_blocked(store: Store) -> pl.DataFrame:
-    try:
-        return pl.read_parquet(store.read(_NAME))
-    except FileNotFoundError:
+    if _FILE not in store.names_in(FOLDER):
         return BLOCKED.to_frame()
+    return pl.read_parquet(table_location(store, _NAME, "delete it to begin the list anew"), glob=False)
 
 
 def keep_blocked(store: Store, blocked: pl.DataFrame) -> None:

@@ -7,11 +7,13 @@ from typing import Any, Literal
 
 import msgspec
 import polars as pl
+from msgspec.structs import replace
 
 from detector.archive.layout import ORDER
 from detector.archive.records import Record, encoded, read_record
 from detector.archive.store import Store
 from detector.errors import DetectorError
+from detector.messages.privacy import Privacy
 from detector.review.scope import Scope
 
 Target = Literal["finding", "click"]
@@ -38,6 +40,11 @@ class Decision(Record, kw_only=True):
     blocked: list[dict[str, Any]] = msgspec.field(default_factory=list)
     """What the finding had put on the block list. The clicks that this has denied are paid too."""
     undoes: int | None = None
+
+    def shown(self, privacy: Privacy) -> "Decision":
+        """Less what today's settings hide. A click's id that they drop is empty."""
+        name = (privacy.value("click_id", self.id) or "") if self.target == "click" else self.id
+        return replace(self, id=name, subject=self.subject and privacy.entity(self.subject))
 
 
 def read_log(store: Store, count: int | None = None) -> list[Decision]:

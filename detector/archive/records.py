@@ -1,8 +1,9 @@
-"""The small JSON records that reviews and decisions leave in an archive, each with its format's version."""
+"""What reviews and decisions leave in an archive: JSON records with their format's version, and tables."""
 
 from typing import TypeVar
 
 import msgspec
+import polars as pl
 
 from detector.archive.store import Store
 from detector.errors import DetectorError, UsageError
@@ -30,6 +31,16 @@ def read_record(store: Store, name: str, kind: type[Kind]) -> Kind | None:
         raise DetectorError(f"{store.location(name)}: {error.strerror}") from None
     except msgspec.DecodeError as error:
         raise DetectorError(f"{store.location(name)}: damaged ({error}). Restore it from a backup") from None
+
+
+def table_location(store: Store, name: str, mend: str) -> str:
+    """That of a Parquet file, once it is seen to be whole."""
+    location = store.location(name)
+    try:
+        pl.scan_parquet(location, glob=False).collect_schema()
+    except (OSError, pl.exceptions.ComputeError):
+        raise DetectorError(f"{location}: cannot read it. Restore it from a backup, or {mend}") from None
+    return location
 
 
 def encoded(record: Record) -> bytes:

@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from detector.archive.layout import TIME
+from detector.archive.records import table_location
 from detector.archive.store import Store
 from detector.units import DAY_US
 
@@ -100,7 +101,8 @@ def _write(store: Store, day: str, rows: pl.LazyFrame) -> None:
 def _scan(store: Store, days: list[str]) -> pl.LazyFrame:
     if not days:
         return REVIEWED.to_frame().lazy()
-    return pl.scan_parquet([store.location(_name(day)) for day in days], schema=REVIEWED, glob=False)
+    locations = [table_location(store, _name(day), "delete it and review that day again") for day in days]
+    return pl.scan_parquet(locations, schema=REVIEWED, glob=False)
 
 
 def _days(store: Store) -> list[str]:

@@ -7,6 +7,7 @@ import polars as pl
 
 from detector.archive.decisions import Decision
 from detector.billing.sums import Sums
+from detector.messages.privacy import Privacy
 
 _SUMS = pl.Schema({"overturn": pl.Int64, "publisher_id": pl.String, "clicks": pl.Int64, "cost": pl.Int128})
 
@@ -19,8 +20,8 @@ class Adjustment(NamedTuple):
 
 
 class Adjustments:
-    def __init__(self, decisions: Sequence[Decision]) -> None:
-        self._decisions = decisions
+    def __init__(self, decisions: Sequence[Decision], privacy: Privacy) -> None:
+        self._decisions, self._privacy = decisions, privacy
         self._sums = Sums(_SUMS, ["overturn", "publisher_id"], pl.sum("clicks", "cost"))
 
     def add(self, sums: pl.DataFrame) -> None:
@@ -31,7 +32,10 @@ class Adjustments:
         """The costliest first."""
         sums = self._sums.table().group_by("overturn").agg(pl.sum("clicks", "cost"))
         rows = sums.sort("cost", "clicks", "overturn", descending=True).iter_rows()
-        return [Adjustment(self._decisions[index], clicks, cost) for index, clicks, cost in rows]
+        return [
+            Adjustment(self._decisions[index].shown(self._privacy), clicks, cost)
+            for index, clicks, cost in rows
+        ]
 
     def added_to(self, statement: pl.DataFrame) -> pl.DataFrame:
         """With `adjusted_clicks` and `adjusted_cost`."""

@@ -36,6 +36,10 @@ def overturn(
         _, given = one_of(finding=finding, click=click)
         if not (by.strip() and reason.strip()):
             raise UsageError("the log records who decided and why: add --by NAME and --reason TEXT")
+        try:
+            (by + reason).encode()
+        except UnicodeEncodeError:
+            raise UsageError("--by and --reason must be UTF-8. Check your terminal's encoding") from None
         if until is not None and (undo or finding is None):
             raise UsageError(
                 "--until says how long a finding stays overturned: use it with --finding, and not --undo"

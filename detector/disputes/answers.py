@@ -118,14 +118,14 @@ class Answers:
         }
 
     def decision(self, decision: Decision) -> Answer:
-        privacy = self._privacy
+        shown = decision.shown(self._privacy)
         return {
             "number": decision.number,
             "time": iso_time(decision.made_us),
             "action": decision.action,
             "target": decision.target,
-            "id": privacy.value("click_id", decision.id) if decision.target == "click" else decision.id,
-            "subject": decision.subject and privacy.entity(decision.subject),
+            "id": shown.id or None,
+            "subject": shown.subject,
             "by": decision.by,
             "reason": decision.reason,
             **_amounts(decision.clicks, decision.cost_micros),

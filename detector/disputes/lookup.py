@@ -58,6 +58,8 @@ class Lookup:
         text = re.sub("^(address|subnet):", "", given)
         try:
             network = ipaddress.ip_network(text, strict=False)
+            # This fails for an address with a zone, which is then looked for as it is written.
+            in_full = network.network_address.exploded
         except ValueError:
             return self._where("address", self._having("ip", "address", given))
         if self.view.fields.get("ip") == "hashed" and network.num_addresses > 1:
@@ -65,7 +67,7 @@ class Lookup:
                 "--address: the archive holds addresses as keyed hashes, so give one address, not a range"
             )
         if "ip" in self.view.fields:
-            spellings = {text, str(network.network_address), network.network_address.exploded}
+            spellings = {text, str(network.network_address), in_full}
             return self._where(
                 "address", pl.any_horizontal(self._having("ip", "address", each) for each in spellings)
             )

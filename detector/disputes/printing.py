@@ -197,7 +197,7 @@ class Printer:
         def publishers() -> Section:
             table = plain_table("publisher", ">clicks", ">cost", "")
             for name, part in list(finding["publishers"].items())[:_MOST_ROWS]:
-                blame = "blamed" if part["blamed"] else "it only passed through"
+                blame = "blamed" if part["blamed"] else "deducted, but not blamed"
                 table.add_row(
                     Text(publisher_name(name)), f"{part['clicks']:,}", self._money(part["cost"]), blame
                 )
@@ -267,9 +267,7 @@ class Printer:
 
     def _findings(self, findings: Sequence[Answer], sentences: int | None) -> Section:
         for each in findings[:_MOST_ROWS]:
-            blame = (
-                "blamed" if any(part["blamed"] for part in each["publishers"].values()) else "passed through"
-            )
+            blame = "blamed" if any(part["blamed"] for part in each["publishers"].values()) else "not blamed"
             part = "" if each["part"]["clicks"] == each["clicks"] else f"{each['part']['clicks']:,} of its "
             yield Text.assemble(
                 (f"Finding {each['finding_id']}", "bold"),

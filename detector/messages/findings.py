@@ -54,6 +54,10 @@ class FindingMessage(msgspec.Struct, tag_field="type", tag="finding", omit_defau
     evidence: list[Evidence]
     replaced_by: str | None = None
 
+    @property
+    def blamed(self) -> bool:
+        return any(part.blamed for part in self.publishers.values())
+
 
 def reviewed_flags(flags: Sequence[Flag], findings: Iterable[str | None]) -> list[ReviewedFlag]:
     """Each flag with its finding, whose subject takes the place of the live incident's culprit."""

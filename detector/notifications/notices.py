@@ -24,11 +24,10 @@ def is_costly(message: FindingMessage | IncidentMessage, settings: Settings) -> 
 
 
 def finding_notice(finding: FindingMessage, settings: Settings) -> Notice:
-    blamed = any(part.blamed for part in finding.publishers.values())
     clicks = {name: part.clicks for name, part in finding.publishers.items()}
     lines = [
         _extent(finding),
-        f"{'Blamed' if blamed else 'Passed through, with none to blame'}: {_publishers(clicks)}",
+        f"{'Blamed' if finding.blamed else 'Deducted, but not blamed'}: {_publishers(clicks)}",
         *(short(each.text, 300) for each in finding.evidence[:_SENTENCES]),
         f"Finding {finding.finding_id}",
     ]

@@ -238,8 +238,10 @@ def _findings(data: ReportData, priced: bool) -> Iterator[RenderableType]:
 
 
 def _blame(finding: FindingMessage) -> str:
-    if not any(part.blamed for part in finding.publishers.values()):
-        return f"passed through {counted(len(finding.publishers), 'publisher')}, with none to blame"
+    if not finding.blamed and finding.kind == "publisher":
+        return "deducted, but the publisher is not blamed"
+    if not finding.blamed:
+        return f"deducted from {counted(len(finding.publishers), 'publisher')}, and no publisher is blamed"
     ring = f", in a ring with {counted(len(finding.partners), 'other')}"
     return "the publisher is blamed" + ring * bool(finding.partners)
 

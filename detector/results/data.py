@@ -55,10 +55,10 @@ class ReportData:
         outcome: "Outcome | None" = None,
         decisions: Sequence[Decision] = (),
     ) -> None:
-        self.adjustments = Adjustments(decisions)
         self.outcome = outcome
         self.settings = settings.output
         self._privacy = Privacy(settings)
+        self.adjustments = Adjustments(decisions, self._privacy)
         self.publisher = publisher
         self._published_as = {publisher, self._privacy.value("publisher_id", publisher)} - {None}
         self._bill = Sums(BILL, ["publisher_id", "kind"], pl.sum("clicks", "cost"))

@@ -33,13 +33,11 @@ class Overturns:
             return charges
         findings = {number: each for number, each in enumerate(self._decisions) if each}
         subjects = [subject_key(each.level, each.key, each.blamed) for each in convictions]
-        related = [
-            (finding, number, each)
-            for number, each in findings.items()
-            for finding, subject in enumerate(subjects)
-            if subject == each.subject_key
-        ]
+        related = _about(subjects, findings)
         charges = self._covered(charges, [(*pair, *each.clicks_us) for *pair, each in related])
+        # Blame for the same traffic can come or go with the period. Where both are raised, they are two.
+        reversals = [subject_key(each.level, each.key, not each.blamed) for each in convictions]
+        related += _about([None if each in subjects else each for each in reversals], findings)
         same = {
             (finding, number)
             for finding, number, each in related
@@ -80,3 +78,13 @@ class Overturns:
         overturn = case(nw.col("overturn") == NO_OVERTURN, nw.col("cover"), nw.col("overturn"))
         covered = looked_up(charges, covers, ["row"], cover=NO_OVERTURN).with_columns(overturn=overturn)
         return self._backend.keep(covered.drop("cover"))
+
+
+def _about(subjects: Sequence[str | None], scopes: dict[int, Scope]) -> list[tuple[int, int, Scope]]:
+    """The index of a subject, with the number and the scope of each decision about it."""
+    return [
+        (finding, number, each)
+        for number, each in scopes.items()
+        for finding, subject in enumerate(subjects)
+        if subject == each.subject_key
+    ]

@@ -92,7 +92,6 @@ def _clicks_left(store: Store, entries: list[Entry]) -> defaultdict[str, list[di
 
 
 def _cut_down(finding: FindingMessage, left: list[dict[str, Any]], privacy: Privacy) -> FindingMessage:
-    blamed = any(part.blamed for part in finding.publishers.values())
     cost = sum(row["cost_micros"] for row in left)
     if left:
         start, end = iso_times([min(row["first"] for row in left), max(row["last"] for row in left)])
@@ -103,6 +102,7 @@ def _cut_down(finding: FindingMessage, left: list[dict[str, Any]], privacy: Priv
         cost=cost / MICROS,
         cost_micros=cost,
         publishers=parts_shown(
-            ((row["publisher_id"], row["clicks"], row["cost_micros"], blamed) for row in left), privacy
+            ((row["publisher_id"], row["clicks"], row["cost_micros"], finding.blamed) for row in left),
+            privacy,
         ),
     )

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from detector.errors import UsageError
+from detector.report.summary import new_console, print_summary
 from tests.judged import MINUTE_US, START_US
 
 HOSTILE = "</script><img src=x onerror=document.title='owned'>{{7*7}}\"'\u202e"
@@ -178,6 +179,15 @@ def test_a_reviewed_page_gives_findings_and_accuses_nobody_who_was_cleared(show,
     assert tab.locator("#incidents, .warning").count() == 0
     assert "192.0.2" not in tab.content()
     assert re.match(r"town\s+pay", tab.inner_text("#publishers tbody tr:has-text('town')"))
+
+
+def test_a_finding_about_a_publisher_that_is_not_blamed_says_just_that(review, render, capsys):
+    data = review(reviewed_traffic())
+    own = data.views.findings[0]
+    own.publishers["farm"].blamed = False
+    print_summary(new_console(), data, [])
+    assert re.search("publisher:farm .* deducted, but the publisher is not blamed", capsys.readouterr().out)
+    assert re.search(r"farm</bdi></th>\s*<td><span class=\"tag\">not blamed<", render(data))
 
 
 def test_a_publishers_page_has_only_its_own_part_of_each_finding(review, render):

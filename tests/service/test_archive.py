@@ -6,18 +6,21 @@ import shutil
 import signal
 import sys
 import time
+from pathlib import Path
 
 import polars as pl
 import pytest
 from kafka import TopicPartition
 
 from detector.archive.reading import Archive
+from detector.archive.statements import latest_review
 from detector.errors import UsageError
 from detector.kafka.writer import Writer
 from detector.messages.privacy import Privacy
 from detector.service.archiver import Archiver
 from tests.archived import audit, read_directly
 from tests.pipeline import CRAWLER, metric, until
+from tests.settlement.market import detector
 
 
 @pytest.fixture
@@ -76,6 +79,38 @@ def test_clicks_and_conversions_are_kept_once_through_restarts(archiving, root, 
     assert sum(span.rejected for source in archive.cut.of("clicks") for span in source.spans) == 1
     [(batch, _)] = archive.batches(end_us=clicks["timestamp"][3000], dimensions=["country"])
     assert batch.frame["kept.country"].equals(clicks["country"][:3000])
+
+
+def test_a_review_is_whole_while_the_worker_writes_and_merges_under_it(archiving, root, clicks, monkeypatch):
+    monkeypatch.setattr("detector.service.chores._UPKEEP_SECONDS", 0.05)
+    monkeypatch.setattr("detector.archive.upkeep._QUIET_US", 0)
+    run, sent, with_files = archiving(2), 0, Archive.with_files
+
+    def send(count):
+        nonlocal sent
+        run.send(clicks[sent : (sent := sent + count)])
+        until(lambda: metric(worker, "archived_total", table="clicks") == sent)
+
+    def outdated(archive, table, *arguments):
+        """Each read of the clicks begins with files that have just been merged with newer clicks."""
+        if table == "clicks":
+            known = with_files(archive, table, list)
+            send(200)
+            until(lambda: not any(Path(each).exists() for each in known))
+        return with_files(archive, table, *arguments)
+
+    review, scores = ("review", "--archive", root, "--scores"), root.parent / "scores.csv"
+    with run.running() as worker:
+        send(3000)
+        with monkeypatch.context() as patch:
+            patch.setattr(Archive, "with_files", outdated)
+            detector(*review, scores)
+    assert sent > 3400
+    assert pl.read_csv(scores, infer_schema=False)["click_id"].equals(clicks["click_id"][:3000])
+    again = root.parent / "again.csv"
+    detector(*review, again, "--statement", latest_review(root).statement_id)
+    assert again.read_bytes() == scores.read_bytes()
+    audit(root, clicks[:sent], run.output())
 
 
 def test_what_a_dead_worker_committed_is_archived_with_its_published_flags(

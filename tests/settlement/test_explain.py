@@ -20,6 +20,11 @@ def for_people(*arguments):
     return detector("explain", "--archive", "archive", *arguments)
 
 
+def test_an_address_with_a_zone_is_looked_for_like_any_other():
+    with pytest.raises(UsageError, match="no such address"):
+        explain("--address", "fe80::1%eth0")
+
+
 def test_a_finding_lists_the_very_clicks_that_it_charges_and_each_says_why():
     finding, scores = lines("scan.jsonl")[0], pl.read_csv("scan.csv", infer_schema=False)
     answer = explain("--finding", finding["finding_id"])

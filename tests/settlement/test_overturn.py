@@ -69,6 +69,29 @@ def test_one_click_is_paid_and_the_rest_of_its_finding_stands():
     assert findings["publisher:news"]["clicks"] == news_finding()["clicks"] - 1
 
 
+def test_an_adjustment_names_its_subject_unless_that_is_hidden_since():
+    device = next(each for each in lines("scan.jsonl") if each["kind"] == "device")
+    scores = pl.read_csv("scan.csv", infer_schema=False)
+    click = scores.filter(finding=news_finding()["finding_id"])["click_id"][-1]
+    overturn("--finding", device["finding_id"], *SIGNED)
+    overturn("--click", click, *SIGNED)
+    for hiding, shown in (((), True), (("--set", "output.drop_fields=device_id,click_id"), False)):
+        output = review("--from", "2027-01-03T12:00", "--set", "review.history_days=1", *hiding)[0]
+        page = Path("r.html").read_text().partition('id="adjustments"')[2].partition("</section>")[0]
+        for text in (output, page):
+            assert device["finding_id"] in text
+            assert (device["subject"].removeprefix("device:") in text, click in text) == (shown, shown)
+
+
+@pytest.mark.parametrize("pattern", ["reviewed/v1/*.pq", "statements/blocked-v1.pq"])
+def test_a_table_that_is_cut_short_is_named(pattern):
+    Path("archive/statements/blocked-v1.pq").write_bytes(b"PAR1")
+    damaged = min(Path("archive").glob(pattern))
+    damaged.write_bytes(damaged.read_bytes()[:1000])
+    with pytest.raises(DetectorError, match=f"{damaged}: cannot read it. Restore"):
+        overturn("--finding", news_finding()["finding_id"], *SIGNED)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -77,6 +100,7 @@ def test_one_click_is_paid_and_the_rest_of_its_finding_stands():
         (["--finding", "0123", *SIGNED], "no review of it has raised that finding"),
         (["--click", "click-0", "--undo", *SIGNED], "no overturn of that click is in force"),
         (["--click", "click-0", "--by", " ", "--reason", "x"], "add --by NAME and --reason TEXT"),
+        (["--click", "click-0", "--by", "Ren\udce9", "--reason", "x"], "must be UTF-8"),
         (["--click", "a", "--finding", "b", *SIGNED], "one of --finding or --click, not several"),
     ],
 )
