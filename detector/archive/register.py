@@ -35,6 +35,10 @@ class Entry(msgspec.Struct, omit_defaults=True):
     def overlaps(self, first_us: int, last_us: int) -> bool:
         return self.clicks_us[0] <= last_us and first_us <= self.clicks_us[1]
 
+    def is_same_as(self, other: "Entry") -> bool:
+        """Under this id, or that of an overlapping period."""
+        return self.subject_key == other.subject_key and self.overlaps(*other.clicks_us)
+
 
 class Register(Record, kw_only=True):
     findings: dict[str, Entry] = msgspec.field(default_factory=dict)

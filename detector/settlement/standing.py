@@ -59,11 +59,7 @@ def enter_findings(
     ]
     left, privacy = _clicks_left(archive.store, touched), Privacy(settings)
     for entry in touched:
-        heirs = (
-            key
-            for key, each in raised.items()
-            if each.subject_key == entry.subject_key and each.overlaps(*entry.clicks_us)
-        )
+        heirs = (key for key, each in raised.items() if each.is_same_as(entry))
         amended = _cut_down(entry.raised, left[entry.raised.finding_id], privacy)
         if amended != entry.raised:
             gone = OVERTURNED if overturn_of(entry, decisions) else WITHDRAWN

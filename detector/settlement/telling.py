@@ -64,9 +64,14 @@ def _publish(register: Register, statement: Statement, settings: Settings) -> Co
 
 def _notify(register: Register, statement: Statement, settings: Settings, notifier: Notifier) -> None:
     """Start on each costly finding, to the receivers that have not had it under any id. Never blocks."""
-    for entry in map(register.findings.__getitem__, statement.finding_ids):
+    # Another review may have had its turn since this one's.
+    told = [(each, set(each.notified)) for each in register.findings.values() if each.notified]
+    for entry in filter(None, map(register.findings.get, statement.finding_ids)):
+        if not is_costly(entry.raised, settings):
+            continue
+        entry.notified = sorted({key for each, keys in told if each.is_same_as(entry) for key in keys})
         for receiver in notifier.receivers:
-            if is_costly(entry.raised, settings) and receiver.key not in entry.notified:
+            if receiver.key not in entry.notified:
                 receiver.send(
                     finding_notice(entry.raised, settings), partial(entry.notified.append, receiver.key)
                 )

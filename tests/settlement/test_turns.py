@@ -9,11 +9,15 @@ import pytest
 
 from detector.archive.decisions import read_log
 from detector.archive.register import read_register
-from detector.archive.statements import summaries
+from detector.archive.statements import read_statement, summaries
 from detector.archive.store import Store
 from detector.errors import UsageError
+from detector.notifications import Notifier
+from detector.settings import load_settings
 from detector.settlement import standing
+from detector.settlement.telling import tell
 from tests.settlement.market import DAY_2, SIGNED, detector, lines, review
+from tests.webhook import webhook
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -50,3 +54,14 @@ def test_a_folder_that_is_no_archive_gets_no_lock():
     with pytest.raises(UsageError, match="no archive is there"):
         detector("review", "--archive", "elsewhere")
     assert not Path("elsewhere").exists()
+
+
+def test_reviews_that_both_end_before_either_notifies_send_one_message():
+    review("--from", "2027-01-02T05:00")
+    store, least = Store(Path("archive")), lines("scan.jsonl")[1]["cost"] + 0.01
+    with webhook() as receiver:
+        settings = load_settings(None, {"notify.urls": receiver.url, "notify.min_cost": least})
+        for each in summaries(store):
+            statement = read_statement(store, each.statement_id)
+            tell(store, statement, settings, Notifier(settings), publishing=False)
+    assert (len(summaries(store)), len(receiver.received)) == (2, 1)
