@@ -14,7 +14,7 @@ FOCUSED = 0.8
 _MOSTLY = 0.5
 _LEAST_PART = 0.1
 _MAINSTAY = 0.25
-"""Of a publisher's clicks. A source that brings so many works for it, however many others it serves."""
+"""Of a publisher's clicks. Sources that bring so many work for it, however many others they serve."""
 _LEAST_ODDS = 5
 _LEAST_SURPRISE = 8
 _WORKING_FOR, _PROFITING = 0.75, 0.6
@@ -78,7 +78,8 @@ def profiting(spread: pl.DataFrame, all_clicks: int) -> pl.Series:
     """
     total = spread.select(pl.col("clicks").sum().over("source")).to_series().to_numpy()
     share, size = spread["clicks"].to_numpy() / total, spread["size"].to_numpy() / all_clicks
-    large = (share >= _LEAST_PART) | (spread["clicks"] >= _MAINSTAY * spread["size"]).to_numpy()
+    mainstay = spread.select(pl.sum("clicks").over("publisher") >= _MAINSTAY * pl.col("size"))
+    large = (share >= _LEAST_PART) | mainstay.to_series().to_numpy()
     favoured = large & (share * (1 - size) >= _LEAST_ODDS * size * (1 - share))
     favoured &= share_surprise(share, size, total) >= _LEAST_SURPRISE
     rows = spread.with_columns(favoured=favoured, share=share)
@@ -107,7 +108,7 @@ def passing_botnets(backend: Backend, table: Lazy, charged: Lazy, cases: list[Ca
     def least_at_home(cohort: Tally) -> float:
         # A quiet device may be a person's, infected, whose own clicks go elsewhere.
         busy, shared = (cohort.share(code) >= _MOSTLY for code in ("busy_devices", "shared_devices"))
-        return _PROFITING if busy else _AT_HOME if shared else _GOOD_PART
+        return _AT_HOME if shared else _PROFITING if busy else _GOOD_PART
 
     return {
         number

@@ -21,6 +21,8 @@ from detector.review.statistics import TINY, Floats, Mask
 from detector.review.tables import Backend, Lazy
 from detector.review.tally import Tally
 
+_ROUNDING = 1e-6
+"""Of log odds. A click may lie exactly on the limit, where the order of addition must not decide."""
 _OUTSIDE = 0.03
 _SAME_COHORT = 0.8
 _ANCHORED = 0.3
@@ -202,4 +204,4 @@ def members(backend: Backend, table: Lazy, cases: list[Case]) -> Lazy:
             backend.send(lookup.group_by("case", column).sum()), on=["case", column], how="left"
         )
     odds = nw.sum_horizontal("odds", *(f"{column}_weight" for column in terms))
-    return table.filter(odds > 0).select("row", "case")
+    return table.filter(odds > _ROUNDING).select("row", "case")

@@ -11,8 +11,8 @@ _GROWTH = "surge steady_rise lasting_rise new_traffic"
 
 @dataclass(frozen=True, slots=True)
 class Cause:
-    signs: frozenset[str]
-    """It is possible only where one of these is found."""
+    signs: list[frozenset[str]]
+    """It is possible only where one of each set is found."""
     explains: frozenset[str]
     converting: bool = False
     """It is possible only where conversions show that there are people among the clicks."""
@@ -24,7 +24,8 @@ class Cause:
 
 
 def _cause(signs: str, brings: str, also: str = _ANY_SITE, converting: bool = False) -> Cause:
-    return Cause(frozenset(signs.split()), frozenset(f"{signs} {brings} {also}".split()), converting)
+    sets = [frozenset(each.split()) for each in signs.split("+")]
+    return Cause(sets, frozenset(f"{brings} {also}".split()).union(*sets), converting)
 
 
 INNOCENT_CAUSES = {
@@ -38,10 +39,12 @@ INNOCENT_CAUSES = {
         "repeat_devices ring_devices changing_networks campaign_sought",
         _ANY_VISITOR,
     ),
-    "a crowd at an odd hour": _cause("surge steady_rise bursts", "at_night one_visit_devices"),
+    "a crowd at an odd hour": _cause("surge bursts", "at_night one_visit_devices"),
     "a viral link": _cause("surge bursts", _STRANGERS),
-    "a link that stays on a front page": _cause("steady_rise", _STRANGERS, converting=True),
-    "a promotion": _cause("lasting_rise", "few_conversions", "", converting=True),
+    "a link that stays on a front page": _cause(
+        "steady_rise + one_click_devices one_visit_devices", _STRANGERS, converting=True
+    ),
+    "a promotion": _cause("steady_rise lasting_rise", "few_conversions", "", converting=True),
     "conversions reported in batches": _cause("alike_conversions", "surge bursts one_period"),
     "idle tapping": _cause(
         "busy_devices very_busy_devices dominant_devices",

@@ -23,7 +23,7 @@ _LEAST_EVIDENCE = 5.1
 _LEVERAGE = 2.5
 """A lack of conversions counts for no more than so many times the other facts together."""
 _FALSE_SHARE = 0.05
-_LOW_INTENT = 4.0
+_LOW_INTENT = 4.5
 """The strongest lack of conversions that people with little intent explain."""
 _FACT = 0.5
 """The least strength that counts as a fact."""
@@ -89,7 +89,9 @@ def weight_of(facts: list[Fact]) -> float:
     possible = [
         each
         for each in INNOCENT_CAUSES.values()
-        if each.signs & codes and not (barren and each.low_intent) and (converting or not each.converting)
+        if all(signs & codes for signs in each.signs)
+        and not (barren and each.low_intent)
+        and (converting or not each.converting)
     ]
     return min([left(frozenset()), *(left(each.explains) for each in possible)])
 

@@ -9,9 +9,9 @@ from detector.review.quality import converts
 from detector.review.statistics import TINY, Floats
 from detector.review.tally import Tally
 
-SURE = 0.8
+SURE = 0.85
 """A click is charged when its chance of being in a convicted cohort is this high."""
-_LIKELY, _FILL = 0.5, 0.8
+_LIKELY, _FILL = 0.5, 0.6
 """So is one that is more likely in it than not, until this share of the cohort's size has been charged."""
 _PURE = 0.85
 """With a smaller share of fraud among the charged clicks, the publisher is told."""

@@ -17,7 +17,7 @@ _COHORT_SPREAD = 0.4
 """Honest parts of one publisher's audience convert this differently, as a standard deviation of the log."""
 _OUTLIERS, _OUTLIER_SPREAD = 0.03, 2
 """So many honest publishers and cohorts come from a distribution so many times as wide."""
-_IDLE, _IDLE_RATE = 0.02, 0.25
+_IDLE, _IDLE_RATE = 0.01, 0.25
 """So many honest cohorts tap idly or by accident, and convert about so well."""
 _HONEST_SHARES = (TINY, 0.03, 0.1, 0.25)
 """The share of a fraudulent cohort that may be people, each as likely."""

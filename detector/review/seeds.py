@@ -185,5 +185,5 @@ def _by_conversions(backend: Backend, table: Lazy, column: str) -> Iterator[tupl
         # Ranges overlap, but a publisher may have several bad placements.
         for best in np.argsort(-others, kind="stable")[: 1 if column == "delay_bin" else _MOST_SEEDS]:
             if others[best] >= _LEAST_SHORTFALL + np.log(tries):
-                cut, all_tries = values[first[best] : stop[best]].tolist(), tries * len(CUT_BY_CONVERSIONS)
-                yield publisher, Seed(column, cut, 1 - ratio[best], others[best], tries=all_tries)
+                cut = values[first[best] : stop[best]].tolist()
+                yield publisher, Seed(column, cut, 1 - ratio[best], others[best], tries=2 * tries)

@@ -111,7 +111,8 @@ def week(tmp_path_factory):
 @pytest.mark.parametrize(("label", "codes"), (GUILTY | PASSING).items())
 def test_fraud_is_charged_and_explained(label, codes, week):
     outcome, clicks = week
-    least = 0.3 if label == "bought traffic" else 0.7
+    # Of the bought clicks' number 60% are charged, and those are about half people's.
+    least = 0.25 if label == "bought traffic" else 0.7
     assert clicks.filter(label=label).select(FRAUD.mean()).item() >= least
     found = {
         each.code.replace("no_conv", "few_conv") for each in main_finding(outcome, clicks, label).evidence
