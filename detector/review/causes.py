@@ -45,7 +45,7 @@ INNOCENT_CAUSES = {
         "steady_rise + one_click_devices one_visit_devices", _STRANGERS, converting=True
     ),
     "a promotion": _cause("steady_rise lasting_rise", "few_conversions", "", converting=True),
-    "conversions reported in batches": _cause("alike_conversions", "surge bursts one_period"),
+    "conversions reported in batches": _cause("alike_conversions", "surge steady_rise bursts one_period"),
     "idle tapping": _cause(
         "busy_devices very_busy_devices dominant_devices",
         "few_conversions",

@@ -9,7 +9,8 @@ import polars as pl
 from detector.review.blame import FOCUSED, could_be_anyones, is_aimed, is_nobodys, passing_botnets, profiting
 from detector.review.botnets import convict_botnets, convict_habits
 from detector.review.cases import Case, cases_of, members, pooled_over_rings
-from detector.review.conviction import Fact, convicted
+from detector.review.contrasts import RISES
+from detector.review.conviction import CONVERSIONS, Fact, convicted
 from detector.review.evidence import Judge
 from detector.review.features import Features
 from detector.review.records import MISSING
@@ -48,6 +49,14 @@ def _is_blamed(publisher: int, found: Source | Case, here: float, alike: int = 1
     return publisher != MISSING and not (
         is_nobodys(found.cohort) or could_be_anyones(found.cohort, found.facts, here, alike)
     )
+
+
+def _of_a_campaign(facts: list[Fact]) -> list[Fact]:
+    """Its budget may be raised at any time, so a rise counts only if conversions did not follow."""
+    barren = any(fact.family == CONVERSIONS and fact.strength > 0 for fact in facts)
+    return [
+        fact for fact in facts if fact.family not in _OF_PUBLISHERS and (barren or fact.code not in RISES)
+    ]
 
 
 class Charges:
@@ -173,7 +182,7 @@ class Charges:
         table = self.left().filter(nw.col("campaign") != MISSING)
         table = table.rename({"publisher": "campaign", "campaign": "publisher"})
         cases = [
-            replace(case, facts=[fact for fact in case.facts if fact.family not in _OF_PUBLISHERS])
+            replace(case, facts=_of_a_campaign(case.facts))
             for case in self._cases(table, _DRAINS)
             # What falls on a publisher or two is their audience, and has been judged as that.
             if case.focus[0] < FOCUSED

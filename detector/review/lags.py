@@ -1,6 +1,6 @@
 """Conversions that come too soon, too late or too alike for their campaigns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,7 +15,8 @@ NARROW, WIDE = 0.35, 0.7
 SOME_CONVERSIONS = 10
 """Clicks that come together meet the same delays in the feed, so a few conversions agree by chance."""
 _ENOUGH_ALIKE = 30
-_RAMP = (0.15, 0.6)
+_RAMP, _NEARLY_ALL = (0.15, 0.6), (0.55, 0.9)
+"""A feed's delays thin a tail out for honest clicks too, so a wide range must hold nearly all."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +26,10 @@ class LagRange:
     share: float
     usual: float
     surprise: float
+
+    @property
+    def speed(self) -> str:
+        return "quick" if self.first == 0 else "slow" if self.stop == LAG_RANKS else "alike"
 
 
 def crowded_range(ranks: Floats, widest: float = NARROW) -> LagRange:
@@ -38,17 +43,17 @@ def crowded_range(ranks: Floats, widest: float = NARROW) -> LagRange:
 def lag_facts(cohort: Tally) -> list[Fact]:
     if cohort.won < 1:
         return []
-    best, won = crowded_range(cohort.lag_ranks, WIDE), cohort.won
-    speed = "quick" if best.first == 0 else "slow" if best.stop == LAG_RANKS else "alike"
-    facts = []
-    for name, rarity, share, usual in (
-        (speed, Rarity.RARE, best.share, best.usual),
-        ("instant", Rarity.EXTREME, cohort.instant / won, 1 / LAG_RANKS),
+    won, facts = cohort.won, []
+    narrow, wide = (crowded_range(cohort.lag_ranks, widest) for widest in (NARROW, WIDE))
+    for name, rarity, ramp, best in (
+        (narrow.speed, Rarity.RARE, _RAMP, narrow),
+        (wide.speed, Rarity.RARE, _NEARLY_ALL, wide),
+        ("instant", Rarity.EXTREME, _RAMP, replace(narrow, share=cohort.instant / won, usual=1 / LAG_RANKS)),
     ):
         # The best of many ranges is more surprising by chance than one trait is.
-        surprise = share_surprise(share, usual, won) - np.log(LAG_RANKS**2 / 2)
-        strength = strength_of(rarity, excess_share(share, usual), _RAMP, surprise)
+        surprise = share_surprise(best.share, best.usual, won) - np.log(LAG_RANKS**2 / 2)
+        strength = strength_of(rarity, excess_share(best.share, best.usual), ramp, surprise)
         strength *= min(1, won / (_ENOUGH_ALIKE if name == "alike" else SOME_CONVERSIONS))
-        span = best.first, best.stop
-        facts.append(Fact(f"{name}_conversions", "lag", strength, share * won, usual * won, won, span))
+        figures = best.share * won, best.usual * won, won
+        facts.append(Fact(f"{name}_conversions", "lag", strength, *figures, (best.first, best.stop)))
     return facts

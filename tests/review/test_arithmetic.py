@@ -1,11 +1,13 @@
 """The weighing of evidence, on cases worked out on paper."""
 
 from math import exp, log
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from detector.review.conviction import CONVERSIONS, Fact, weight_of
+from detector.review.lags import lag_facts
 from detector.review.quality import Quality, apart
 from detector.review.statistics import discovery_threshold
 from detector.review.traits import Rarity
@@ -117,3 +119,13 @@ def test_a_cohort_that_is_only_half_of_some_clicks_shows_in_their_conversions():
 
     assert odds(200) > 2
     assert odds(400) < -1
+
+
+@pytest.mark.parametrize(("in_tail", "strong"), [(0, True), (3, False)])
+def test_a_missing_tail_of_conversions_counts_and_a_thin_one_does_not(in_tail, strong):
+    # The slowest 35% are 7 of the 20 bins.
+    ranks = np.array([10] * 13 + [in_tail] * 7, float)
+    best = max(
+        fact.strength for fact in lag_facts(SimpleNamespace(won=ranks.sum(), lag_ranks=ranks, instant=0))
+    )
+    assert best == Rarity.RARE if strong else best < 1
