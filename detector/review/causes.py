@@ -17,6 +17,11 @@ class Cause:
     converting: bool = False
     """It is possible only where conversions show that there are people among the clicks."""
 
+    @property
+    def low_intent(self) -> bool:
+        """Whether its people seldom buy. It is then possible only where the shortfall is not extreme."""
+        return "few_conversions" in self.explains
+
 
 def _cause(signs: str, brings: str, also: str = _ANY_SITE, converting: bool = False) -> Cause:
     sets = [frozenset(each.split()) for each in signs.split("+")]

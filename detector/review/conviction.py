@@ -23,8 +23,8 @@ _LEAST_EVIDENCE = 5.1
 _LEVERAGE = 2.5
 """A lack of conversions counts for no more than so many times the other facts together."""
 _FALSE_SHARE = 0.05
-_BEYOND_INTENT = 4.5
-"""Conversions this far from the usual, either way, are not explained by how keen people are."""
+_LOW_INTENT = 4.5
+"""The strongest lack of conversions that people with little intent explain."""
 _FACT = 0.5
 """The least strength that counts as a fact."""
 
@@ -85,12 +85,12 @@ def weight_of(facts: list[Fact]) -> float:
 
     codes = {fact.code for fact in facts}
     converting = any(fact.family == CONVERSIONS and converts(fact.observed, fact.expected) for fact in facts)
-    extreme = {fact.code for fact in facts if fact.family == CONVERSIONS and fact.strength >= _BEYOND_INTENT}
+    barren = any(fact.family == CONVERSIONS and fact.strength >= _LOW_INTENT for fact in facts)
     possible = [
         each
         for each in INNOCENT_CAUSES.values()
         if all(signs & codes for signs in each.signs)
-        and not each.explains & extreme
+        and not (barren and each.low_intent)
         and (converting or not each.converting)
     ]
     return min([left(frozenset()), *(left(each.explains) for each in possible)])

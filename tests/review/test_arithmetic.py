@@ -31,7 +31,7 @@ def test_discovery_threshold(odds, tested, needed):
 
 
 def weight(**strengths):
-    families = dict.fromkeys(("no_conversions", "few_conversions", "too_many_conversions"), CONVERSIONS)
+    families = {"no_conversions": CONVERSIONS, "few_conversions": CONVERSIONS}
     return weight_of(
         [Fact(code, families.get(code, code), each, 0, 0, 0) for code, each in strengths.items()]
     )
@@ -129,8 +129,3 @@ def test_a_missing_tail_of_conversions_counts_and_a_thin_one_does_not(in_tail, s
         fact.strength for fact in lag_facts(SimpleNamespace(won=ranks.sum(), lag_ranks=ranks, instant=0))
     )
     assert best == Rarity.RARE if strong else best < 1
-
-
-def test_keen_buyers_explain_many_quick_conversions_but_not_any_number():
-    assert weight(quick_conversions=3.5, too_many_conversions=3.5) < 5
-    assert weight(quick_conversions=3.5, too_many_conversions=5) == 8.5
