@@ -86,7 +86,7 @@ def _fitted(publisher: int, sample: Sample, seeds: list[Seed], judge: Judge) -> 
             if timed:
                 found.append(one_period(sure, rest))
             if seed.placed and sample.clicks @ (cut & (membership >= SURE)) >= _SAME_COHORT * sure.clicks:
-                found.append(one_placement(sure, rest))
+                found.append(one_placement(likely, rest))
             facts = strongest([_discounted(fact, seed) for fact in found])
             promising = weight_of(facts) > _WORTH_FITTING or sure.share("shared_devices") >= _MOSTLY
             if not promising:

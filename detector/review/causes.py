@@ -68,6 +68,7 @@ INNOCENT_CAUSES = {
     "visitors with a routine": _cause("even_gaps", "repeat_devices busy_devices flagged_crowd"),
     "sister sites": _cause("shared_devices", "repeat_devices flagged_crowd"),
     "sites on one subject": _cause("ring_devices", "flagged_crowd"),
+    "a family of sites": _cause("ring_devices", "repeat_devices flagged_crowd", converting=True),
     "shoppers": _cause(
         "too_many_conversions", "throwaway_devices busy_devices one_visit_devices repeat_devices"
     ),

@@ -114,5 +114,7 @@ def one_period(cohort: Tally, rest: Tally) -> Fact:
 
 def one_placement(cohort: Tally, rest: Tally) -> Fact:
     """A placement is drawn by the publisher and not by us, so that it alone fails to convert is a fact."""
-    strength = Rarity.UNUSUAL.value * bool(converts(rest.won, rest.due))
+    strength = Rarity.UNUSUAL.value * bool(
+        converts(rest.won, rest.due) and not converts(cohort.won, cohort.due)
+    )
     return Fact("one_placement", "placement", strength, rest.won, rest.due, cohort.clicks)

@@ -21,7 +21,7 @@ PASSING = {
     "crawler": {"busy_devices"},
     "flood": {"inhuman_rate"},
 }
-HONEST = ["small buttons", "viral link", "launch", "forum", "promotion"]
+HONEST = ["small buttons", "viral link", "launch", "forum", "promotion", "poor placement"]
 SITES = [f"site-{number}" for number in range(30)]
 
 
@@ -94,6 +94,8 @@ def _add_honest(market):
     market.add(
         "promotion", "promotion", market.people(1500)[:1500], rate=rate / 4, time=market.times(1500, 3)
     )
+    market.add("poor placement", "poor placement", market.people(2000), rate=2.5 * rate)
+    market.add("poor placement", "poor placement", market.people(2000), rate=rate / 2, placement_id="feed")
     market.add("forum", "forum", market.drawn(market.devices(8), 300), rate=rate / 2)
 
 
