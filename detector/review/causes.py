@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
+from detector.review.traits import RISES
+
 _ANY_APP = "few_user_agents no_device_id no_impression"
 _ANY_VISITOR = f"{_ANY_APP} one_platform"
 _ANY_SITE = f"{_ANY_VISITOR} dear_campaigns"
 _STRANGERS = "one_click_devices one_visit_devices at_night flagged_crowd few_conversions"
-_GROWTH = "surge steady_rise lasting_rise new_traffic"
+_GROWTH = " ".join(RISES)
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,6 @@ import polars as pl
 from detector.review.blame import FOCUSED, could_be_anyones, is_aimed, is_nobodys, passing_botnets, profiting
 from detector.review.botnets import convict_botnets, convict_habits
 from detector.review.cases import Case, cases_of, members, pooled_over_rings
-from detector.review.contrasts import RISES
 from detector.review.conviction import CONVERSIONS, Fact, convicted
 from detector.review.evidence import Judge
 from detector.review.features import Features
@@ -19,6 +18,7 @@ from detector.review.seeds import cut_seeds
 from detector.review.sources import Source, convict_sources
 from detector.review.tables import Backend, Lazy
 from detector.review.tally import tally_by
+from detector.review.traits import RISES
 
 _CHARGES = pl.Schema({"row": pl.Int64, "conviction": pl.Int64})
 _DRAINS = ("slot", "one_click_devices", "busy_devices", "outdated_browsers", "changing_networks")

@@ -11,7 +11,6 @@ from detector.review.statistics import TINY, best_range, count_surprise, excess_
 from detector.review.tally import Tally
 from detector.review.traits import CROWD, ENOUGH_DEVICES, HOUSEHOLD, Rarity
 
-RISES = ("surge", "steady_rise", "lasting_rise", "new_traffic")
 _MOSTLY = 0.5
 WIDEST_SHARE = 0.7
 """What more of a publisher's other clicks have than this marks nothing."""

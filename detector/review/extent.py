@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.special import logit
 
-from detector.review.contrasts import RISES
 from detector.review.conviction import MIXED, Fact
 from detector.review.quality import converts
 from detector.review.statistics import TINY, Floats
 from detector.review.tally import Tally
+from detector.review.traits import RISES
 
 SURE = 0.85
 """A click is charged when its chance of being in a convicted cohort is this high."""

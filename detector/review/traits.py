@@ -21,6 +21,8 @@ ENOUGH_DEVICES = 20
 """Among thousands of devices, a handful can be found that share any trait."""
 HOUSEHOLD = 3
 """Devices. What fewer do may be one person's habit."""
+RISES = ("surge", "steady_rise", "lasting_rise", "new_traffic")
+"""The codes of a rise in a publisher's traffic."""
 CROWD = "crowd"
 """The family of all that a viral link, a mailing or a new release of an app brings with it."""
 
